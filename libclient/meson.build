@@ -1,0 +1,4 @@
+subdir('mpi/discovery')
+subdir('store')
+subdir('image')
+subdir('restorer')

@@ -1,0 +1,61 @@
+/*
+ * The border between the program and its MPI.
+ *
+ * In a first run they share one libc, and crossing the border only sets a flag. After a restart the
+ * MPI lives in the lower half, the restorer, which has its own libc, heap and thread-local storage;
+ * crossing then switches the thread pointer too. Between half_descend() and half_ascend() the
+ * caller may do nothing but call the lower half's function, with arguments it already has.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+struct half_thread {
+    bool inside_mpi; /* so whatever the thread now calls, opens or starts is the MPI's doing */
+};
+
+extern THREAD_LOCAL struct half_thread half_thread;
+extern bool half_restarted;
+
+static inline uintptr_t half_descend(void)
+{
+    half_thread.inside_mpi = true;
+    return 0;
+}
+
+static inline void half_ascend(uintptr_t upper)
+{
+    (void)upper;
+    half_thread.inside_mpi = false;
+}
+
+/* Runs one call to the MPI or to PMIx, and gives its result. */
+#define HALF_CALL(call)                    \
+    __extension__({                        \
+        uintptr_t upper_ = half_descend(); \
+        __auto_type result_ = (call);      \
+        half_ascend(upper_);               \
+        result_;                           \
+    })
+
+/*
+ * For a function of ours that the MPI calls: runs `function` as part of the program. The caller
+ * must touch no thread-local data and no libc function itself.
+ */
+void half_call_up(void (*function)(void *), void *argument);
+
+/* A function or variable of the live MPI library, or NULL. */
+void *half_mpi_symbol(const char *name);
+
+/* A symbol of a library that the live MPI has already loaded, or NULL. Never loads one. */
+void *half_library_symbol(const char *soname, const char *name);
+
+/* The environment that the current launcher gave, which after a restart is not the program's. */
+char **half_environment(void);
+const char *half_getenv(const char *name);
+
+/* While set, the live MPI takes the calling thread for the one that initialised it. */
+void half_act_as_main(bool acting);

@@ -1,0 +1,69 @@
+/*
+ * What the agent needs from whatever writes snapshots. The imager implements it. Only the agent's
+ * thread calls these, except for open().
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/error.h"
+#include "proto/round.pb-c.h"
+
+/* Rank 0 fills this in and every rank gets a copy, so that they agree on where and as whom to
+ * write. */
+struct saver_ticket {
+    uint8_t bytes[64];
+};
+
+struct saver_job {
+    const char *directory;
+    int rank;
+    int ranks;
+    int thread_level; /* that the MPI was initialised with */
+};
+
+enum capture_result {
+    CAPTURE_FAILED,
+    CAPTURE_REFUSED, /* the program holds something that would not restore */
+    CAPTURE_STARTED,
+    CAPTURE_RESTORED, /* this is a new process, and every descriptor of the agent's is gone */
+};
+
+struct save_status {
+    uint64_t written_bytes;
+    uint64_t total_bytes;
+    Wire__SavedPart part; /* once done; its entry is valid until the next capture */
+};
+
+struct saver {
+    /*
+     * On joining a job, a restored one too. Rank 0 goes first: it locks the directory and fills in
+     * the ticket. Gives the snapshot that the process was restored from, or zero.
+     */
+    int (*open)(const struct saver_job *job, struct saver_ticket *ticket, uint64_t *restored_from,
+                struct error *error);
+
+    /* Whether a capture would be refused now, and why. Asked every few seconds, while the program
+     * runs. */
+    bool (*find_obstacle)(struct error *reason);
+
+    /* Rank 0. */
+    int (*prepare)(uint64_t *snapshot, struct error *error);
+
+    /* With the gate shut and the channels quiet. Returns again in each process restored from it. */
+    enum capture_result (*capture)(uint64_t snapshot, struct error *error);
+
+    /* Readable when poll_writer() has news, or -1 if it need not be waited for. */
+    int (*writer_fd)(void);
+    /* Returns 1 when the rank's file is durable, 0 while it is being written, or an error. */
+    int (*poll_writer)(struct save_status *status, struct error *error);
+
+    /* Rank 0. */
+    int (*commit)(uint64_t snapshot, Wire__SavedPart *const *parts, size_t count,
+                  struct error *error);
+
+    /* Ends the writer and removes what was not committed. Harmless when there is neither. */
+    void (*abandon)(void);
+};

@@ -1,0 +1,127 @@
+#include "proto/frame.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "config.h"
+
+int frame_reader_feed(struct frame_reader *reader, const void *bytes, size_t size,
+                      struct error *error)
+{
+    if (size == 0) {
+        return 0;
+    }
+    if (reader->start > 0) {
+        memmove(reader->buffer, reader->buffer + reader->start, reader->end - reader->start);
+        reader->end -= reader->start;
+        reader->start = 0;
+    }
+    if (size > reader->capacity - reader->end) {
+        size_t capacity = reader->end * 2 + size;
+        uint8_t *buffer = realloc(reader->buffer, capacity);
+        if (!buffer) {
+            return FAIL(error, ENOMEM, "no memory for a frame of %zu bytes", reader->end + size);
+        }
+        reader->buffer = buffer;
+        reader->capacity = capacity;
+    }
+    memcpy(reader->buffer + reader->end, bytes, size);
+    reader->end += size;
+    return 0;
+}
+
+int frame_reader_next(struct frame_reader *reader, size_t limit, struct frame *frame,
+                      struct error *error)
+{
+    size_t available = reader->end - reader->start;
+    if (available == 0) {
+        /* An idle connection holds no memory. */
+        frame_reader_clear(reader);
+    }
+    if (available < FRAME_HEADER_SIZE) {
+        return 0;
+    }
+    uint32_t header;
+    memcpy(&header, reader->buffer + reader->start, sizeof header);
+    size_t size = ntohl(header);
+    if (size > limit) {
+        return FAIL(error, EMSGSIZE, "malformed frame: its %zu bytes are past the limit of %zu",
+                    size, limit);
+    }
+    if (available - FRAME_HEADER_SIZE < size) {
+        return 0;
+    }
+    *frame = (struct frame){reader->buffer + reader->start + FRAME_HEADER_SIZE, size};
+    reader->start += FRAME_HEADER_SIZE + size;
+    return 1;
+}
+
+void frame_reader_clear(struct frame_reader *reader)
+{
+    free(reader->buffer);
+    *reader = (struct frame_reader){0};
+}
+
+void frame_write_header(uint8_t header[FRAME_HEADER_SIZE], size_t payload_size)
+{
+    uint32_t big_endian = htonl((uint32_t)payload_size);
+    memcpy(header, &big_endian, sizeof big_endian);
+}
+
+int frame_encode(const ProtobufCMessage *message, uint8_t **bytes, size_t *size,
+                 struct error *error)
+{
+    size_t payload_size = protobuf_c_message_get_packed_size(message);
+    if (payload_size > FRAME_LIMIT) {
+        return FAIL(error, EMSGSIZE, "a message of %zu bytes is past the limit of %d", payload_size,
+                    FRAME_LIMIT);
+    }
+    *size = FRAME_HEADER_SIZE + payload_size;
+    *bytes = malloc(*size);
+    if (!*bytes) {
+        return FAIL(error, ENOMEM, "no memory for a message of %zu bytes", payload_size);
+    }
+    frame_write_header(*bytes, payload_size);
+    protobuf_c_message_pack(message, *bytes + FRAME_HEADER_SIZE);
+    return 0;
+}
+
+int message_decode(struct frame frame, Wire__Message **message, struct error *error)
+{
+    *message = wire__message__unpack(NULL, frame.size, frame.data);
+    if (!*message) {
+        return FAIL(error, EBADMSG, "malformed frame: its %zu bytes are not a ckptd message",
+                    frame.size);
+    }
+    return 0;
+}
+
+void message_free(Wire__Message *message)
+{
+    if (message) {
+        wire__message__free_unpacked(message, NULL);
+    }
+}
+
+Wire__Hello hello_make(uint64_t instance)
+{
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.version = PROTOCOL_VERSION;
+    hello.oldest_version = PROTOCOL_OLDEST_VERSION;
+    hello.release = CKPTD_VERSION;
+    hello.instance = instance;
+    return hello;
+}
+
+int hello_check(const Wire__Hello *hello, const char *peer, struct error *error)
+{
+    if (hello->version >= PROTOCOL_OLDEST_VERSION && hello->oldest_version <= PROTOCOL_VERSION) {
+        return 0;
+    }
+    return FAIL(error, EPROTONOSUPPORT,
+                "%s is ckptd %.32s, which speaks protocols %u to %u, and this is ckptd %s, which "
+                "speaks %d to %d; upgrade the older one",
+                peer, hello->release, hello->oldest_version, hello->version, CKPTD_VERSION,
+                PROTOCOL_OLDEST_VERSION, PROTOCOL_VERSION);
+}

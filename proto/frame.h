@@ -1,0 +1,61 @@
+/*
+ * Framing and the version handshake, with no I/O. A frame is a 32-bit big-endian length, then that
+ * many bytes.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/error.h"
+#include "proto/wire.pb-c.h"
+
+enum {
+    PROTOCOL_VERSION = 1,
+    PROTOCOL_OLDEST_VERSION = 1,
+    JOB_KEY_SIZE = 32,
+    FRAME_HEADER_SIZE = 4,
+    FRAME_LIMIT = 128 << 20,
+    /* Until the handshake is over, so that a stranger's text is refused at its first bytes. */
+    FRAME_HELLO_LIMIT = 1024,
+};
+
+/* Collects a stream's bytes and hands out whole frames. A zeroed struct is ready for use. */
+struct frame_reader {
+    uint8_t *buffer;
+    size_t capacity;
+    size_t start; /* of the first byte not yet handed out */
+    size_t end;
+};
+
+struct frame {
+    const uint8_t *data;
+    size_t size;
+};
+
+/* Memory grows with the bytes that have come, never with a length that was merely announced. */
+int frame_reader_feed(struct frame_reader *reader, const void *bytes, size_t size,
+                      struct error *error);
+
+/*
+ * Returns 1 with a frame that is valid until the next call on the reader, 0 if more bytes are
+ * needed, or -EMSGSIZE as soon as a header announces more than `limit`.
+ */
+int frame_reader_next(struct frame_reader *reader, size_t limit, struct frame *frame,
+                      struct error *error);
+
+void frame_reader_clear(struct frame_reader *reader);
+
+void frame_write_header(uint8_t header[FRAME_HEADER_SIZE], size_t payload_size);
+
+/* Makes a whole frame, which the caller frees. */
+int frame_encode(const ProtobufCMessage *message, uint8_t **bytes, size_t *size,
+                 struct error *error);
+
+/* The caller frees the message with message_free(). A body from a later version is left unset. */
+int message_decode(struct frame frame, Wire__Message **message, struct error *error);
+void message_free(Wire__Message *message);
+
+Wire__Hello hello_make(uint64_t instance);
+/* `peer` names the other side in the message. Fails with -EPROTONOSUPPORT. */
+int hello_check(const Wire__Hello *hello, const char *peer, struct error *error);

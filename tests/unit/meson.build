@@ -1,0 +1,1 @@
+cmocka_dep = dependency('cmocka')
