@@ -1,0 +1,44 @@
+# MPI programs for the system tests. Each is built once for each MPI, as MPI/NAME in this folder of
+# the build directory, and is linked with support/ and with the bare MPI.
+
+# NAME: its sources.
+mpi_programs = {
+  'idle': files('idle.c'),
+}
+
+support_sources = files(
+  'support/check.c',
+  'support/pause.c',
+  'support/transcript.c',
+)
+
+program_deps = [dependency('threads'), cc.find_library('m')]
+
+foreach mpi : mpis
+  support = static_library(
+    'support-' + mpi['name'],
+    support_sources,
+    include_directories: top_include,
+    dependencies: mpi['headers'],
+  )
+  foreach name, sources : mpi_programs
+    program = executable(
+      name + '.' + mpi['name'],
+      sources,
+      include_directories: top_include,
+      link_with: support,
+      dependencies: [mpi['dep'], program_deps],
+    )
+    # Meson puts every target in the folder of its meson.build, so MPI/NAME is a hard link.
+    custom_target(
+      'place-' + name + '.' + mpi['name'],
+      input: program,
+      output: name + '.' + mpi['name'] + '.placed',
+      command: [
+        'sh', '-c', 'mkdir -p "$2" && ln -f "$1" "$2/$3" && touch "$4"', 'place',
+        '@INPUT@', meson.current_build_dir() / mpi['name'], name, '@OUTPUT@',
+      ],
+      build_by_default: true,
+    )
+  endforeach
+endforeach
