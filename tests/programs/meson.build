@@ -42,3 +42,5 @@ foreach mpi : mpis
     )
   endforeach
 endforeach
+
+shared_module('yield', 'support/yield.c', dependencies: cc.find_library('dl', required: false))
