@@ -1,0 +1,75 @@
+"""The build under test: its installation, its MPIs and its test programs."""
+
+import configparser
+from dataclasses import dataclass
+from pathlib import Path
+
+HARNESS_DIR = Path(__file__).resolve().parent
+SOURCE_DIR = HARNESS_DIR.parent.parent
+
+
+@dataclass(frozen=True)
+class Mpi:
+    name: str  # as in libckptclient-NAME.so
+    family: str  # "openmpi" or "mpich"
+    mpicc: Path
+    build_dir: Path
+
+    def program(self, name):
+        """One of tests/programs/, as built for this MPI."""
+        return self.build_dir / "tests" / "programs" / self.name / name
+
+    @property
+    def launcher(self):
+        debian_name = self.mpicc.with_name(f"mpirun.{self.family}")
+        return debian_name if debian_name.exists() else self.mpicc.with_name("mpirun")
+
+    def launch_command(self, hosts):
+        """The launcher and its options, for a map from node to count of ranks."""
+        placement = ",".join(f"{node}:{count}" for node, count in hosts.items())
+        host_option = "-hosts" if self.family == "mpich" else "--host"
+        return [self.launcher, host_option, placement, "-n", sum(hosts.values())]
+
+    def environment(self, hosts):
+        """What makes this MPI work on fake nodes, with more ranks than cores."""
+        remote_shell = HARNESS_DIR / "cluster-rsh"
+        if self.family == "mpich":
+            return {
+                "HYDRA_LAUNCHER": "rsh",
+                "HYDRA_LAUNCHER_EXEC": remote_shell,
+                "LD_PRELOAD": self.build_dir / "tests" / "programs" / "libyield.so",
+                # UCX tells hosts apart by their boot id, which fake nodes share.
+                "UCX_TLS": "self,tcp" if len(hosts) > 1 else "self,sm",
+            }
+        return {
+            "OMPI_ALLOW_RUN_AS_ROOT": "1",
+            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+            "OMPI_MCA_plm_rsh_agent": remote_shell,
+            "PRTE_MCA_plm_ssh_agent": remote_shell,
+            "OMPI_MCA_hwloc_base_binding_policy": "none",
+            "PRTE_MCA_hwloc_default_binding_policy": "none",
+            "OMPI_MCA_mpi_yield_when_idle": "1",
+            # Probing for fast networks takes longer than most tests.
+            "OMPI_MCA_pml": "ob1",
+            "OMPI_MCA_btl": "^ofi,openib,uct",
+            "OMPI_MCA_osc": "^ucx",
+        }
+
+
+class Build:
+    def __init__(self, directory):
+        self.directory = Path(directory).resolve()
+        description = configparser.ConfigParser(interpolation=None)
+        if not description.read(self.directory / "tests" / "harness" / "build.ini"):
+            raise FileNotFoundError(
+                f"{self.directory} is not a build with tests; `tools/dev build` makes one"
+            )
+        self.prefix = Path(description["installation"]["prefix"])
+        self.bin_dir = Path(description["installation"]["bin_dir"])
+        self.lib_dir = Path(description["installation"]["lib_dir"])
+        self.ckptctl = self.bin_dir / "ckptctl"
+        self.ckptd = self.bin_dir / "ckptd"
+        self.mpis = {}
+        for name, value in description["mpis"].items():
+            family, mpicc = value.split(" ", 1)
+            self.mpis[name] = Mpi(name, family, Path(mpicc), self.directory)
