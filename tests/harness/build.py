@@ -30,7 +30,7 @@ class Mpi:
         host_option = "-hosts" if self.family == "mpich" else "--host"
         return [self.launcher, host_option, placement, "-n", sum(hosts.values())]
 
-    def environment(self, hosts):
+    def environment(self):
         """What makes this MPI work on fake nodes, with more ranks than cores."""
         remote_shell = HARNESS_DIR / "cluster-rsh"
         if self.family == "mpich":
@@ -38,8 +38,9 @@ class Mpi:
                 "HYDRA_LAUNCHER": "rsh",
                 "HYDRA_LAUNCHER_EXEC": remote_shell,
                 "LD_PRELOAD": self.build_dir / "tests" / "programs" / "libyield.so",
-                # UCX tells hosts apart by their boot id, which fake nodes share.
-                "UCX_TLS": "self,tcp" if len(hosts) > 1 else "self,sm",
+                # Shared memory even between nodes: over TCP, MPICH 4.0 itself often hangs in
+                # MPI_Finalize, where one rank stops making progress while another disconnects.
+                "UCX_TLS": "self,sm",
             }
         return {
             "OMPI_ALLOW_RUN_AS_ROOT": "1",

@@ -157,7 +157,7 @@ class Cluster:
         job = self.spawn(
             [*mpi.launch_command(hosts), *launcher_options, *prefix, program, *arguments],
             node=next(iter(hosts)),
-            env={**mpi.environment(hosts), **(env or {})},
+            env={**mpi.environment(), **(env or {})},
             kind=Job,
             **spawn_options,
         )
