@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -18,17 +19,25 @@ struct half_thread {
 };
 
 extern THREAD_LOCAL struct half_thread half_thread;
-extern bool half_restarted;
+extern bool half_restarted __attribute__((visibility("hidden")));
+
+/* The slow paths of the two functions below. */
+uintptr_t half_switch_down(void);
+void half_switch_up(uintptr_t upper);
 
 static inline uintptr_t half_descend(void)
 {
     half_thread.inside_mpi = true;
-    return 0;
+    atomic_signal_fence(memory_order_seq_cst);
+    return __builtin_expect(half_restarted, false) ? half_switch_down() : 0;
 }
 
 static inline void half_ascend(uintptr_t upper)
 {
-    (void)upper;
+    if (__builtin_expect(upper != 0, false)) {
+        half_switch_up(upper);
+    }
+    atomic_signal_fence(memory_order_seq_cst);
     half_thread.inside_mpi = false;
 }
 
@@ -59,3 +68,30 @@ const char *half_getenv(const char *name);
 
 /* While set, the live MPI takes the calling thread for the one that initialised it. */
 void half_act_as_main(bool acting);
+
+/*
+ * Declares a descriptor to be ckptd's own: it is not saved, and does not stand in the way of an
+ * image. Disown it before closing it. A restored process starts with none.
+ */
+void half_own_fd(int fd);
+void half_disown_fd(int fd);
+bool half_owns_fd(int fd);
+
+/* The rest is for the imager. */
+
+struct lower_half;
+
+/* NULL in a first run. */
+struct lower_half *half_lower(void);
+
+/* The calling thread has initialised the MPI. */
+void half_note_main_thread(void);
+
+/* In a process that has just been restored, on an upper thread pointer, before any other thread. */
+void half_attach(struct lower_half *lower);
+
+/*
+ * The calling thread's upper thread pointer, whichever half it is in, or zero for a thread that the
+ * lower half started. Safe in a signal handler.
+ */
+uintptr_t half_upper_thread_pointer(void);

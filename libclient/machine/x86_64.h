@@ -1,0 +1,49 @@
+/* The primitives of x86-64 that must be inlined. Include machine.h, not this. */
+#pragma once
+
+#include <asm/prctl.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+#define MACHINE_NAME "x86_64"
+#define MACHINE_INLINE static inline __attribute__((always_inline))
+
+/* Returns a negative errno value on failure. Touches no thread-local data, errno included. */
+MACHINE_INLINE long machine_syscall(long number, long first, long second, long third, long fourth)
+{
+    register long r10 __asm__("r10") = fourth;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(first), "S"(second), "d"(third), "r"(r10)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+MACHINE_INLINE uintptr_t machine_thread_pointer(void)
+{
+    uintptr_t pointer;
+    __asm__ volatile("mov %%fs:0, %0" : "=r"(pointer) : : "memory");
+    return pointer;
+}
+
+/* `directly` is what machine_sets_thread_pointer_directly() said on this host. */
+MACHINE_INLINE void machine_set_thread_pointer(uintptr_t pointer, bool directly)
+{
+    if (directly) {
+        __asm__ volatile("wrfsbase %0" : : "r"(pointer) : "memory");
+    } else {
+        machine_syscall(SYS_arch_prctl, ARCH_SET_FS, (long)pointer, 0, 0);
+    }
+}
+
+/*
+ * Tells which libc the current thread pointer belongs to. This is glibc's pointer guard: 64 random
+ * bits, the same in all threads of one libc.
+ */
+MACHINE_INLINE uintptr_t machine_libc_identity(void)
+{
+    uintptr_t guard;
+    __asm__ volatile("mov %%fs:0x30, %0" : "=r"(guard) : : "memory");
+    return guard;
+}
