@@ -5,6 +5,8 @@ common_lib = static_library(
   'error.c',
   'map.c',
   'memory.c',
+  'size.c',
+  'text.c',
   include_directories: top_include,
   pic: true,
 )
