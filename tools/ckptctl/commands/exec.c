@@ -1,0 +1,140 @@
+/*
+ * ckptctl exec: runs once per rank, under the launcher. It turns its options into the variables
+ * that the layer reads, preloads the layer, and becomes the program.
+ */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+#include "config.h"
+#include "tools/ckptctl/arguments.h"
+#include "tools/ckptctl/layer.h"
+#include "tools/ckptctl/output.h"
+#include "tools/ckptctl/program.h"
+
+static const struct command_option options[] = {
+    {"name", OPTION_TEXT, "NAME", "The job's name. Default: the program's", "CKPTD_NAME"},
+    {"require", OPTION_FLAG, NULL, "Fail at once if the job cannot be checkpointed",
+     "CKPTD_REQUIRE"},
+    {"mpi", OPTION_TEXT, "NAME", "openmpi or mpich, if the program does not show which",
+     "CKPTD_MPI"},
+    {"stash-limit", OPTION_SIZE, "SIZE", "The most that a rank holds of drained messages, like 2G",
+     "CKPTD_STASH_LIMIT"},
+    {0},
+};
+
+/* The program may change its directory before the layer reads these. */
+static const char *const path_variables[] = {"CKPTD_DIR", "CKPTD_SOCKET", "CKPTD_RUNTIME_DIR"};
+
+static void export_options(const struct arguments *arguments)
+{
+    for (const struct command_option *option = options; option->name; option++) {
+        const char *text = arguments_text(arguments, option->name);
+        if (text) {
+            setenv(option->variable, text, 1);
+        } else {
+            unsetenv(option->variable);
+        }
+    }
+    setenv("CKPTD_NAME", basename(arguments->operands[0]), 0);
+    setenv("CKPTD_DAEMON_PROGRAM", CKPTD_BIN_DIR "/ckptd", 1);
+}
+
+static int make_paths_absolute(struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(path_variables); i++) {
+        const char *path = getenv(path_variables[i]);
+        if (!path || !*path || *path == '/') {
+            continue;
+        }
+        AUTO_FREE char *directory = getcwd(NULL, 0);
+        if (!directory) {
+            return error_from_errno(error, "cannot tell where %s is", path);
+        }
+        AUTO_FREE char *absolute = must_format("%s/%s", directory, path);
+        setenv(path_variables[i], absolute, 1);
+    }
+    return 0;
+}
+
+/* A warning is the same on all of a node's ranks, so the first one gives it. */
+static bool speaks_for_node(void)
+{
+    static const char *const local_rank_variables[] = {"OMPI_COMM_WORLD_LOCAL_RANK",
+                                                       "MPI_LOCALRANKID", "SLURM_LOCALID"};
+    for (size_t i = 0; i < COUNT_OF(local_rank_variables); i++) {
+        const char *local_rank = getenv(local_rank_variables[i]);
+        if (local_rank) {
+            return strcmp(local_rank, "0") == 0;
+        }
+    }
+    return true;
+}
+
+static int prepare_layer(const struct arguments *arguments, const char *program,
+                         struct error *error)
+{
+    const char *wanted = arguments_text(arguments, "mpi");
+    const struct layer *layer = NULL;
+    int result = layer_choose(program, wanted, &layer, error);
+    if (result < 0) {
+        return result;
+    }
+    bool is_wanted =
+        !wanted || strcasecmp(wanted, layer->name) == 0 || strcasecmp(wanted, layer->family) == 0;
+    if (!is_wanted && speaks_for_node()) {
+        complain("warning: using the layer for %s, not %s, because %s links %s", layer->name,
+                 wanted, program, layer->mpi_library);
+    }
+    return layer_preload(layer, error);
+}
+
+static enum exit_status run(const struct arguments *arguments)
+{
+    const char *mpi = arguments_text(arguments, "mpi");
+    if (mpi && !layer_name_is_valid(mpi)) {
+        AUTO_FREE char *names = layer_list_names();
+        return usage_error(&exec_command, "unknown MPI \"%s\" (layers: %s)", mpi, names);
+    }
+    struct error error;
+    AUTO_FREE char *program = NULL;
+    export_options(arguments);
+    if (program_find(arguments->operands[0], &program, &error) < 0 ||
+        make_paths_absolute(&error) < 0) {
+        complain("%s", error.text);
+        return EXIT_FAILED;
+    }
+
+    if (prepare_layer(arguments, program, &error) < 0) {
+        if (arguments_has(arguments, "require")) {
+            complain("the job cannot be checkpointed: %s", error.text);
+            return EXIT_FAILED;
+        }
+        if (speaks_for_node()) {
+            complain("warning: running without checkpoints: %s", error.text);
+        }
+    }
+    /* Not execv(): this also runs a script that has no #! line. */
+    execvp(program, arguments->operands);
+    complain("cannot run %s: %s", program, strerror(errno));
+    return EXIT_FAILED;
+}
+
+const struct command exec_command = {
+    .name = "exec",
+    .summary = "Run one rank of a program, under mpirun or srun",
+    .operands = "[--] PROGRAM [ARGUMENT...]",
+    .description = "Runs PROGRAM with the layer for its MPI, so that the job can be checkpointed.\n"
+                   "Put it between the launcher and the program:\n"
+                   "\n"
+                   "  mpirun -n 64 ckptctl exec -- lmp -in in.melt\n"
+                   "  srun ckptctl exec --mpi openmpi --name fit -- python3 fit.py\n"
+                   "\n"
+                   "If there is no layer for the program, it warns and runs it all the same.\n",
+    .least_operands = 1,
+    .most_operands = SIZE_MAX,
+    .runs_program = true,
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,67 @@
+/* ckptctl resume: ends the hold that `trigger --hold` began. */
+#include <inttypes.h>
+
+#include "common/duration.h"
+#include "tools/ckptctl/arguments.h"
+#include "tools/ckptctl/output.h"
+#include "tools/ckptctl/round_report.h"
+#include "tools/ckptctl/survey.h"
+
+static enum exit_status report(const Wire__RoundResult *round, bool as_json)
+{
+    if (as_json) {
+        json_print(round_json(round));
+    }
+    if (!round_is_ok(round)) {
+        round_complain(round);
+        return EXIT_FAILED;
+    }
+    if (!as_json) {
+        say("Resumed %s. Round %" PRIu64 " kept it still for %s.", round->job_name, round->round,
+            duration_format(round->paused_ns).text);
+    }
+    return EXIT_DONE;
+}
+
+static enum exit_status run(const struct arguments *arguments)
+{
+    AUTO_SURVEY struct survey survey;
+    survey_take(&survey);
+    enum exit_status status = survey_choose(&survey, arguments->operands[0]);
+    if (status != EXIT_DONE) {
+        return status;
+    }
+
+    Wire__Resume resume = WIRE__RESUME__INIT;
+    resume.job = survey.jobs[0].summary->id;
+    Wire__Message request = WIRE__MESSAGE__INIT;
+    request.body_case = WIRE__MESSAGE__BODY_RESUME;
+    request.resume = &resume;
+    struct question question = {
+        .request = &request,
+        .answer_case = WIRE__MESSAGE__BODY_ROUND_RESULT,
+        .deadline_ns = NO_DEADLINE,
+    };
+    Wire__Message *answer = NULL;
+    struct error error;
+    int result = job_ask(&survey.jobs[0], &question, &answer, &error);
+    if (result < 0) {
+        return report_failure(result, &error);
+    }
+    status = report(answer->round_result, arguments_has(arguments, "json"));
+    message_free(answer);
+    return status;
+}
+
+static const struct command_option options[] = {JSON_OPTION, {0}};
+
+const struct command resume_command = {
+    .name = "resume",
+    .summary = "Let a held job run on",
+    .operands = "[JOB]",
+    .description = "Ends the hold that 'ckptctl trigger --hold' began. It succeeds only if every\n"
+                   "rank confirms that it stayed stopped throughout.\n",
+    .most_operands = 1,
+    .options = options,
+    .run = run,
+};

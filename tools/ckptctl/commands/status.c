@@ -1,0 +1,198 @@
+/* ckptctl status: the jobs on this host, what their ranks are doing, and their traffic. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+#include "tools/ckptctl/arguments.h"
+#include "tools/ckptctl/job_report.h"
+#include "tools/ckptctl/parallel.h"
+#include "tools/ckptctl/rank_report.h"
+#include "tools/ckptctl/survey.h"
+#include "tools/ckptctl/traffic_report.h"
+
+#define CLEAR_SCREEN "\033[H\033[2J"
+
+enum {
+    WATCH_INTERVAL_S = 1
+};
+
+struct view {
+    bool ranks;
+    bool channels;
+    bool json;
+    bool clears_screen;
+};
+
+struct entry {
+    const struct job *job;
+    const struct view *view;
+    Wire__Message *answer; /* an inspection, if one was asked for and given */
+    int result;
+    struct error error;
+};
+
+static void *inspect(void *item)
+{
+    struct entry *entry = item;
+    Wire__Inspect inspect = WIRE__INSPECT__INIT;
+    inspect.job = entry->job->summary->id;
+    inspect.channels = entry->view->channels;
+    Wire__Message request = WIRE__MESSAGE__INIT;
+    request.body_case = WIRE__MESSAGE__BODY_INSPECT;
+    request.inspect = &inspect;
+    struct question question = {
+        .request = &request,
+        .answer_case = WIRE__MESSAGE__BODY_INSPECTION,
+        .deadline_ns = NO_DEADLINE,
+    };
+    entry->result = job_ask(entry->job, &question, &entry->answer, &entry->error);
+    return NULL;
+}
+
+/* The coordinator's summary, which comes with an inspection, is the fresher one. */
+static const Wire__JobSummary *summary_of(const struct entry *entry)
+{
+    bool is_inspected = entry->answer && entry->answer->inspection->job;
+    return is_inspected ? entry->answer->inspection->job : entry->job->summary;
+}
+
+static void print_json(const struct entry *entries, size_t count)
+{
+    json_t *jobs = json_array();
+    for (const struct entry *entry = entries; entry < entries + count; entry++) {
+        json_t *job = job_json(summary_of(entry));
+        if (entry->answer && entry->view->ranks) {
+            json_object_set_new(job, "rank_status", ranks_json(entry->answer->inspection));
+        }
+        if (entry->answer && entry->view->channels) {
+            json_object_set_new(job, "channels", traffic_json(entry->answer->inspection));
+        }
+        json_array_append_new(jobs, job);
+    }
+    json_print(json_pack("{so}", "jobs", jobs));
+}
+
+static void print_details(const struct entry *entry, bool needs_title)
+{
+    if (needs_title) {
+        putchar('\n');
+        say("%s (%.*s):", summary_of(entry)->name, SHORT_ID_LENGTH, summary_of(entry)->id);
+    }
+    if (entry->view->ranks) {
+        putchar('\n');
+        ranks_print(entry->answer->inspection);
+    }
+    if (entry->view->channels) {
+        putchar('\n');
+        traffic_print(entry->answer->inspection);
+    }
+}
+
+static void print_tables(const struct entry *entries, size_t count)
+{
+    if (count == 0) {
+        say("No jobs.");
+        return;
+    }
+    struct table *table = job_table_create();
+    for (size_t i = 0; i < count; i++) {
+        job_table_add(table, summary_of(&entries[i]));
+    }
+    table_finish(table);
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].answer) {
+            print_details(&entries[i], count > 1);
+        }
+    }
+}
+
+static enum exit_status show_jobs(const struct survey *survey, const struct view *view)
+{
+    size_t count = survey->job_count;
+    AUTO_FREE struct entry *entries = must_alloc(count, sizeof *entries);
+    for (size_t i = 0; i < count; i++) {
+        entries[i] = (struct entry){.job = &survey->jobs[i], .view = view};
+    }
+    if (view->ranks || view->channels) {
+        run_in_parallel(entries, count, sizeof *entries, inspect);
+    }
+    if (view->json) {
+        print_json(entries, count);
+    } else {
+        print_tables(entries, count);
+    }
+
+    enum exit_status status = EXIT_DONE;
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].result < 0) {
+            error_prefix(&entries[i].error, "cannot inspect %s", entries[i].job->summary->name);
+            status = report_failure(entries[i].result, &entries[i].error);
+        }
+        message_free(entries[i].answer);
+    }
+    return status;
+}
+
+static enum exit_status show(const char *name, const struct view *view)
+{
+    AUTO_SURVEY struct survey survey;
+    survey_take(&survey);
+    if (view->clears_screen) {
+        fputs(CLEAR_SCREEN, stdout);
+    }
+    if (name) {
+        enum exit_status status = survey_choose(&survey, name);
+        return status == EXIT_DONE ? show_jobs(&survey, view) : status;
+    }
+    struct error error;
+    int result = survey_check(&survey, &error);
+    if (result < 0) {
+        return report_failure(result, &error);
+    }
+    enum exit_status status = show_jobs(&survey, view);
+    return survey.troubled_count > 0 ? EXIT_FAILED : status;
+}
+
+static enum exit_status run(const struct arguments *arguments)
+{
+    const char *name = arguments->operands[0];
+    struct view view = {
+        .ranks = arguments_has(arguments, "ranks"),
+        .channels = arguments_has(arguments, "channels"),
+        .json = arguments_has(arguments, "json"),
+    };
+    if (!arguments_has(arguments, "watch")) {
+        return show(name, &view);
+    }
+    view.clears_screen = !view.json && is_capable_terminal(STDOUT_FILENO);
+    /* Jobs and daemons come and go, so only the reader ends a watch. */
+    for (;;) {
+        if (show(name, &view) == EXIT_DONE && !view.json && !view.clears_screen) {
+            putchar('\n');
+        }
+        if (fflush(stdout) != 0) {
+            return EXIT_FAILED;
+        }
+        sleep(WATCH_INTERVAL_S);
+    }
+}
+
+static const struct command_option options[] = {
+    {.name = "ranks", .help = "Show what each rank is doing, or waiting for"},
+    {.name = "channels", .help = "Show messages sent and received for each pair of ranks"},
+    {.name = "watch", .help = "Show it again every second, until interrupted"},
+    JSON_OPTION,
+    {0},
+};
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "Show jobs, and what their ranks are doing",
+    .operands = "[JOB]",
+    .description = "Shows the jobs that have ranks on this host, or only JOB. It does not disturb\n"
+                   "them, and it works on a job that hangs: --ranks then shows the call, the peer\n"
+                   "and the tag that each rank waits in.\n",
+    .most_operands = 1,
+    .options = options,
+    .run = run,
+};

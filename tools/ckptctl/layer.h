@@ -1,0 +1,35 @@
+/* The MPI layers of this installation, and the choice of one for a program. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/error.h"
+
+struct layer {
+    const char *name;        /* as in libckptclient-NAME.so */
+    const char *family;      /* "openmpi" or "mpich" */
+    const char *mpi_library; /* the one that it was built for */
+};
+
+/* Ends with a zeroed one. */
+extern const struct layer layers[];
+
+/* True for the name of a layer, and for a family even if this installation has no layer for it. */
+bool layer_name_is_valid(const char *name);
+
+/* "openmpi, mpich", or "none". The caller frees it. */
+char *layer_list_names(void);
+
+/* The caller frees it. */
+char *layer_path(const struct layer *layer);
+
+/*
+ * Picks the layer built for the very library that the program loads: releases of one MPI can share
+ * a soname and still need different layers. `wanted` is the user's --mpi, or NULL, and decides
+ * where the program loads no library that has a layer. Fails if there is none to use.
+ */
+int layer_choose(const char *program, const char *wanted, const struct layer **layer,
+                 struct error *error);
+
+/* Puts the layer first in LD_PRELOAD. */
+int layer_preload(const struct layer *layer, struct error *error);
