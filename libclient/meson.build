@@ -1,4 +1,5 @@
 subdir('mpi/discovery')
+subdir('runtime')
 subdir('store')
 subdir('image')
 subdir('restorer')

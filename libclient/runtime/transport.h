@@ -19,6 +19,7 @@ struct chore {
     enum chore_kind kind;
     uint64_t round;
     uint64_t quota;
+    bool saving;
     /* Results. */
     uint64_t drained_messages;
     uint64_t drained_bytes;
@@ -47,6 +48,9 @@ struct transport {
      * next order, even once it is done: peers may need this rank to make progress.
      */
     enum chore_state (*advance)(struct chore *chore);
+
+    /* From a thread that waits for the others to align: lets its pending operations move. */
+    void (*progress)(void);
 
     /* From the agent of a restored process, with the gate shut: recreate everything in the new MPI.
      */

@@ -1,0 +1,262 @@
+#include "libclient/runtime/agent.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/memory.h"
+#include "libclient/runtime/doorbell.h"
+#include "libclient/runtime/fence.h"
+#include "libclient/runtime/follower.h"
+#include "libclient/runtime/gate_keeper.h"
+#include "libclient/runtime/readings.h"
+
+#define SHORTEST_RETRY_NS (10 * NS_PER_MS)
+#define LONGEST_RETRY_NS NS_PER_S
+#define OBSTACLE_SEARCH_PERIOD_NS (2 * NS_PER_S)
+
+static struct {
+    pthread_t thread;
+    bool started;
+    _Atomic bool stopping;
+    uint64_t retry_delay_ns;
+    uint64_t next_retry_ns;
+    uint64_t next_search_ns;
+} agent;
+
+static void answer_query(const Wire__Query *query)
+{
+    session_update_state();
+    Wire__QueryAnswer answer = WIRE__QUERY_ANSWER__INIT;
+    answer.serial = query->serial;
+    answer.status = readings_of_status(query->channels);
+    Wire__Message message = WIRE__MESSAGE__INIT;
+    message.body_case = WIRE__MESSAGE__BODY_QUERY_ANSWER;
+    message.query_answer = &answer;
+    session_send(&message);
+    readings_free(&answer.status->base);
+}
+
+/* Anything else is from a newer daemon, and is safe to ignore by the rules of the protocol. */
+static void handle_message(const Wire__Message *message)
+{
+    if (message->body_case == WIRE__MESSAGE__BODY_ORDER) {
+        follower_take_order(message->order);
+    } else if (message->body_case == WIRE__MESSAGE__BODY_QUERY) {
+        answer_query(message->query);
+    }
+}
+
+static void read_messages(void)
+{
+    while (session_is_connected() && !follower_was_restored()) {
+        struct error ignored;
+        Wire__Message *message = NULL;
+        int result = channel_receive(&session.channel, &message, 0, &ignored);
+        if (result == -ETIMEDOUT) {
+            return;
+        }
+        if (result < 0) {
+            session_disconnect();
+            return;
+        }
+        handle_message(message);
+        message_free(message);
+    }
+}
+
+static void reconnect_when_due(void)
+{
+    /* A failed send may have closed the connection since the round was last looked at. */
+    follower_abort("lost its daemon, and ran on");
+    if (clock_now_ns() < agent.next_retry_ns) {
+        return;
+    }
+    struct error ignored;
+    bool registered = session_connect(&ignored) == 0 && session_register(&ignored) == 0;
+    agent.retry_delay_ns = registered ? SHORTEST_RETRY_NS : 2 * agent.retry_delay_ns;
+    if (agent.retry_delay_ns > LONGEST_RETRY_NS) {
+        agent.retry_delay_ns = LONGEST_RETRY_NS;
+    }
+    agent.next_retry_ns = clock_now_ns() + agent.retry_delay_ns;
+}
+
+static bool searches_for_obstacles(void)
+{
+    return session.directory && !session.saver_failure && !follower_is_in_round();
+}
+
+/* So that a user learns of a socket or a pipe now, and not in the last minute of an allocation. */
+static void search_for_obstacle_when_due(void)
+{
+    if (!searches_for_obstacles() || clock_now_ns() < agent.next_search_ns) {
+        return;
+    }
+    struct error reason;
+    bool found = session.setup.saver->find_obstacle(&reason);
+    free(session.saver_obstacle);
+    session.saver_obstacle = found ? must_copy_text(reason.text) : NULL;
+    agent.next_search_ns = clock_now_ns() + OBSTACLE_SEARCH_PERIOD_NS;
+}
+
+static void sleep_until_needed(int doorbell_fd)
+{
+    uint64_t deadline_ns = follower_deadline_ns();
+    if (!session_is_connected() && agent.next_retry_ns < deadline_ns) {
+        deadline_ns = agent.next_retry_ns;
+    }
+    if (searches_for_obstacles() && agent.next_search_ns < deadline_ns) {
+        deadline_ns = agent.next_search_ns;
+    }
+    if (doorbell_fd < 0) {
+        /* Out of descriptors: look often instead. */
+        uint64_t soon_ns = clock_now_ns() + SHORTEST_RETRY_NS;
+        deadline_ns = soon_ns < deadline_ns ? soon_ns : deadline_ns;
+    }
+    struct pollfd watched[] = {
+        {.fd = doorbell_fd, .events = POLLIN},
+        {.fd = session.channel.fd, .events = POLLIN},
+        {.fd = follower_fd(), .events = POLLIN},
+    };
+    poll(watched, COUNT_OF(watched), deadline_poll_ms(deadline_ns));
+    if (watched[0].revents) {
+        doorbell_clear();
+    }
+}
+
+/* Returns whether the restored job has a daemon. It runs on either way. */
+static bool rejoin(void)
+{
+    follower_forget();
+    fence_forget();
+    session_forget();
+    gate_prepare(session.setup.transport);
+    agent.next_retry_ns = 0;
+    agent.next_search_ns = 0;
+
+    struct error error;
+    half_act_as_main(true);
+    int result = session.setup.transport->rebuild(&error);
+    if (result < 0) {
+        /* The others may be waiting for this rank in a collective, so there is no agreeing. */
+        dprintf(STDERR_FILENO, "ckptd: rank %d: cannot continue from the snapshot: %s\n",
+                session.setup.rank, error.text);
+        _exit(EXIT_FAILURE);
+    }
+    enum join_result joined = join_job();
+    half_act_as_main(false);
+    if (joined == JOIN_FATAL) {
+        _exit(EXIT_FAILURE);
+    }
+    gate_open();
+    return joined == JOIN_DONE;
+}
+
+static void leave(void)
+{
+    Wire__Leave body = WIRE__LEAVE__INIT;
+    Wire__Message message = WIRE__MESSAGE__INIT;
+    message.body_case = WIRE__MESSAGE__BODY_LEAVE;
+    message.leave = &body;
+    session_send(&message);
+    session_disconnect();
+    follower_abort("the job is finishing");
+}
+
+static void *serve(void *unused)
+{
+    (void)unused;
+    for (;;) {
+        if (!session_is_connected() && !agent.stopping) {
+            reconnect_when_due();
+        }
+        read_messages();
+        if (follower_was_restored()) {
+            if (!rejoin()) {
+                break;
+            }
+            continue;
+        }
+        if (!session_is_connected()) {
+            follower_abort("lost its daemon, and ran on");
+        }
+        /* A capture closes it. Opened before anything is looked at, so that no ring is lost. */
+        int doorbell_fd = doorbell_open();
+        follower_advance();
+        if (agent.stopping && !follower_is_saving()) {
+            leave();
+            break;
+        }
+        search_for_obstacle_when_due();
+        session_update_state();
+        sleep_until_needed(doorbell_fd);
+    }
+    doorbell_close();
+    return NULL;
+}
+
+/* A child that kept the socket open would hide the rank's death from the daemon. */
+static void after_fork_in_child(void)
+{
+    if (session_is_connected()) {
+        close(session.channel.fd);
+        session.channel.fd = -1;
+    }
+    agent.started = false;
+    gate_forget_round();
+}
+
+/* Signals are the program's, so they must go to its own threads. */
+static int start_thread(void)
+{
+    sigset_t all;
+    sigset_t old;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    int failure = pthread_create(&agent.thread, NULL, serve, NULL);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    if (failure == 0) {
+        pthread_setname_np(agent.thread, "ckptd-agent");
+    }
+    return failure;
+}
+
+enum join_result agent_start(const struct rank_setup *setup)
+{
+    session.setup = *setup;
+    gate_prepare(setup->transport);
+    enum join_result result = join_job();
+    if (result != JOIN_DONE) {
+        return result;
+    }
+    agent.retry_delay_ns = SHORTEST_RETRY_NS;
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+    int failure = start_thread();
+    agent.started = failure == 0;
+    if (!agent.started) {
+        dprintf(STDERR_FILENO,
+                "ckptd: rank %d: cannot start a thread: %s; the job runs on, and "
+                "cannot be checkpointed\n",
+                setup->rank, strerror(failure));
+        leave();
+    }
+    return result;
+}
+
+void agent_stop(void)
+{
+    if (agent.started) {
+        agent.stopping = true;
+        doorbell_ring();
+        pthread_join(agent.thread, NULL);
+        agent.started = false;
+    }
+    uint64_t fences = fence_count();
+    session.setup.transport->maximum(&fences, 1);
+    fence_close(fences);
+}

@@ -1,0 +1,11 @@
+/* How the ranks of a job, new or restored, agree on a key and register with their daemons. */
+#pragma once
+
+enum join_result {
+    JOIN_DONE,
+    JOIN_FAILED, /* the job runs on, and cannot be checkpointed */
+    JOIN_FATAL, /* the job must not run: the user required checkpoints, or its directory is taken */
+};
+
+/* A collective, with the same result on every rank. One rank prints the cause of a failure. */
+enum join_result join_job(void);

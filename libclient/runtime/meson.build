@@ -1,0 +1,29 @@
+# The headers only: ranks use whichever PMIx library their MPI has loaded.
+pmix_headers_dep = dependency('pmix', include_type: 'system').partial_dependency(
+  compile_args: true,
+  includes: true,
+)
+
+runtime_lib = static_library(
+  'runtime',
+  'agent.c',
+  'align.c',
+  'doorbell.c',
+  'fence.c',
+  'follower.c',
+  'gate.c',
+  'half.c',
+  'join.c',
+  'ledger.c',
+  'locate.c',
+  'obstacle.c',
+  'readings.c',
+  'session.c',
+  'spawn.c',
+  dependencies: [proto_dep, pmix_headers_dep],
+  pic: true,
+)
+runtime_dep = declare_dependency(
+  link_with: runtime_lib,
+  dependencies: [proto_dep, dependency('threads')],
+)
