@@ -14,12 +14,13 @@ EXPECTED_MPIS = ("openmpi", "mpich")
 
 def pytest_addoption(parser):
     parser.addoption("--build-dir", default=SOURCE_DIR / "build", help="the build to test")
+    parser.addoption("--sanitized-dir", help="a build whose ckptd and ckptctl to use instead")
     parser.addoption("--soak", action="store_true", help="run the long tests, at their full size")
 
 
 def load_build(config):
     try:
-        return Build(config.getoption("--build-dir"))
+        return Build(config.getoption("--build-dir"), config.getoption("--sanitized-dir"))
     except FileNotFoundError as error:
         raise pytest.UsageError(str(error)) from None
 

@@ -58,7 +58,8 @@ class Mpi:
 
 
 class Build:
-    def __init__(self, directory):
+    def __init__(self, directory, sanitized_directory=None):
+        """A sanitized build has no layers, so it supplies only ckptd and ckptctl."""
         self.directory = Path(directory).resolve()
         description = configparser.ConfigParser(interpolation=None)
         if not description.read(self.directory / "tests" / "harness" / "build.ini"):
@@ -68,8 +69,11 @@ class Build:
         self.prefix = Path(description["installation"]["prefix"])
         self.bin_dir = Path(description["installation"]["bin_dir"])
         self.lib_dir = Path(description["installation"]["lib_dir"])
-        self.ckptctl = self.bin_dir / "ckptctl"
-        self.ckptd = self.bin_dir / "ckptd"
+        self.sanitized = sanitized_directory is not None
+        programs_dir = Build(sanitized_directory).bin_dir if self.sanitized else self.bin_dir
+        self.ckptctl = programs_dir / "ckptctl"
+        self.ckptd = programs_dir / "ckptd"
+        self.exec_command = [self.bin_dir / "ckptctl", "exec"]
         self.mpis = {}
         for name, value in description["mpis"].items():
             family, mpicc = value.split(" ", 1)

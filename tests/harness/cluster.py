@@ -153,7 +153,7 @@ class Cluster:
         if mpi.program(program).is_file():
             program = mpi.program(program)
         naming = ["--name", name] if name else []
-        prefix = [] if bare else [self.build.ckptctl, "exec", *naming, *options, "--"]
+        prefix = [] if bare else [*self.build.exec_command, *naming, *options, "--"]
         job = self.spawn(
             [*mpi.launch_command(hosts), *launcher_options, *prefix, program, *arguments],
             node=next(iter(hosts)),

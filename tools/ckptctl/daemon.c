@@ -76,7 +76,7 @@ int daemon_ask(struct daemon *daemon, const struct question *question, Wire__Mes
     *answer = NULL;
     int result = channel_send(&daemon->channel, question->request,
                               clock_now_ns() + DAEMON_PATIENCE_NS, error);
-    if (result == 0) {
+    if (result >= 0) {
         result = await_answer(daemon, question, answer, error);
     }
     if (result < 0) {

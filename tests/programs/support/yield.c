@@ -1,6 +1,7 @@
 /*
  * Preloaded into MPICH's ranks when there are more of them than processors. MPICH over UCX has no
- * setting that makes an idle rank yield, so each step of a collective would cost a whole time slice.
+ * setting that makes an idle rank yield, so each step of a collective would cost a whole time
+ * slice.
  */
 #include <dlfcn.h>
 #include <sched.h>
