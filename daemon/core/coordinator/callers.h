@@ -1,0 +1,28 @@
+/*
+ * Answers to the clients whose requests the nodes have passed on. They are held back until the
+ * event's bulletin is out, so that a client never reads a status older than its own answer.
+ */
+#pragma once
+
+#include "daemon/core/coordinator/roster.h"
+
+struct caller {
+    struct member *member; /* NULL if it has gone, or has had its answer */
+    uint64_t request;
+};
+
+struct outbox {
+    struct list answers;
+};
+
+/* Whether it is the given request or, if `request` is zero, any of the member's. */
+bool caller_is(struct caller caller, const struct member *member, uint64_t request);
+
+void outbox_init(struct outbox *outbox);
+/* These do nothing for a caller that has gone. */
+void outbox_put(struct outbox *outbox, struct caller caller, const Wire__Message *answer);
+void outbox_put_failure(struct outbox *outbox, struct caller caller, Wire__Problem problem,
+                        const char *text);
+void outbox_flush(struct outbox *outbox);
+/* Drops the answers for a member that is about to be freed. */
+void outbox_lose_member(struct outbox *outbox, const struct member *member);

@@ -1,0 +1,121 @@
+#include "daemon/core/coordinator/orders.h"
+
+#include <stdlib.h>
+
+#include "common/memory.h"
+#include "daemon/core/bounds.h"
+#include "daemon/core/messages.h"
+
+#define LEASE_MARGIN_NS (5 * NS_PER_S)
+
+/*
+ * The next order comes by the stage's deadline at the latest. QUIESCE is answered at once, and a
+ * hold repeats it, so that a daemon that freezes cannot keep the job still for the whole hold.
+ */
+static uint64_t lease_of(const struct round *round)
+{
+    if (round->step == WIRE__STEP__STEP_QUIESCE) {
+        return HOLD_LEASE_NS;
+    }
+    uint64_t now_ns = job_now_ns(round->roster->job);
+    return deadline_after(greater_of(round->deadline_ns, now_ns) - now_ns, LEASE_MARGIN_NS);
+}
+
+static void send_to(const struct member *member, Wire__NodeOrder *order)
+{
+    link_send(&member->link, LINK_MESSAGE(ORDER, order, order));
+}
+
+static void send_wave(const struct round *round, const struct member *member, Wire__NodeOrder *wave)
+{
+    AUTO_FREE Wire__CollectiveCount *targets = must_alloc(member->context_count, sizeof *targets);
+    AUTO_FREE Wire__CollectiveCount **pointers =
+        must_alloc(member->context_count, sizeof(Wire__CollectiveCount *));
+    size_t count = 0;
+    for (size_t i = 0; i < member->context_count; i++) {
+        uint64_t target = alignment_target(&round->alignment, member->contexts[i]);
+        if (target > 0) {
+            wire__collective_count__init(&targets[count]);
+            targets[count].context = member->contexts[i];
+            targets[count].entered = target;
+            pointers[count] = &targets[count];
+            count++;
+        }
+    }
+    wave->release = round->verdict.release;
+    wave->order->patience_ns = round->verdict.patience_ns;
+    wave->order->targets = pointers;
+    wave->order->n_targets = count;
+    send_to(member, wave);
+}
+
+static void send_reading_fence(const struct roster *roster, Wire__NodeOrder *fence)
+{
+    AUTO_FREE uint32_t *publishers = must_alloc(roster->linked_nodes, sizeof *publishers);
+    LIST_FOR_EACH (entry, &roster->members) {
+        const struct member *member = MEMBER_OF(entry);
+        if (member != roster->local && member->rank_count > 0) {
+            publishers[fence->order->n_publishers++] = member->lowest_rank;
+        }
+    }
+    fence->order->publishers = publishers;
+    send_to(roster->local, fence);
+}
+
+static void send_drain(const struct round *round, const struct member *member,
+                       Wire__NodeOrder *drain)
+{
+    Wire__PeerCounts quotas = quotas_of_member(&round->quotas, member);
+    drain->quotas = &quotas;
+    send_to(member, drain);
+    free(quotas.counts);
+}
+
+static void tailor_and_send(const struct round *round, const struct member *member,
+                            Wire__Order order)
+{
+    bool is_local = member == round->roster->local;
+    Wire__NodeOrder for_node = WIRE__NODE_ORDER__INIT;
+    for_node.order = &order;
+    for_node.by_fence = !is_local && round->result.exchange == WIRE__EXCHANGE__EXCHANGE_PMIX;
+
+    if (order.step == WIRE__STEP__STEP_ALIGN) {
+        send_wave(round, member, &for_node);
+    } else if (order.step == WIRE__STEP__STEP_FENCE && is_local) {
+        send_reading_fence(round->roster, &for_node);
+    } else if (order.step == WIRE__STEP__STEP_DRAIN) {
+        send_drain(round, member, &for_node);
+    } else {
+        send_to(member, &for_node);
+    }
+}
+
+void orders_send(struct round *round)
+{
+    Wire__Step step = round->step;
+    Wire__Order order = WIRE__ORDER__INIT;
+    order.round = round->result.round;
+    order.serial = ++round->serial;
+    order.step = step;
+    order.lease_ns = lease_of(round);
+    order.must_park = round->plan.hold;
+    order.saving = round->plan.save;
+    order.snapshot = round->snapshot;
+    if (step == WIRE__STEP__STEP_COMMIT) {
+        order.parts = round->parts;
+        order.n_parts = round->part_count;
+    }
+
+    bool for_rank_0 = step == WIRE__STEP__STEP_PREPARE || step == WIRE__STEP__STEP_COMMIT;
+    bool is_answered = step != WIRE__STEP__STEP_ABORT && step != WIRE__STEP__STEP_EXIT;
+    round->reports_due = 0;
+    LIST_FOR_EACH (entry, &round->roster->members) {
+        struct member *member = MEMBER_OF(entry);
+        bool is_concerned = for_rank_0 ? member == round->roster->local : member->rank_count > 0;
+        member->owes_report = is_concerned && is_answered;
+        round->reports_due += member->owes_report;
+        if (is_concerned) {
+            tailor_and_send(round, member, order);
+        }
+    }
+}

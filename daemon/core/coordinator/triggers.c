@@ -1,0 +1,316 @@
+#include "daemon/core/coordinator/triggers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "common/duration.h"
+#include "common/memory.h"
+#include "daemon/core/bounds.h"
+#include "daemon/core/messages.h"
+
+struct turn {
+    struct list entry;
+    struct caller caller;
+    struct round_plan plan;
+    bool is_tethered;
+};
+
+#define TURN_OF(link) CONTAINER_OF(link, struct turn, entry)
+
+static uint64_t now_of(const struct triggers *triggers)
+{
+    return job_now_ns(triggers->roster->job);
+}
+
+static void drop_turn(struct triggers *triggers, struct turn *turn)
+{
+    list_remove(&turn->entry);
+    triggers->queued--;
+    free(turn);
+}
+
+void triggers_init(struct triggers *triggers, struct roster *roster, struct outbox *outbox)
+{
+    *triggers = (struct triggers){.roster = roster, .outbox = outbox};
+    list_init(&triggers->queue);
+}
+
+void triggers_clear(struct triggers *triggers)
+{
+    LIST_FOR_EACH (entry, &triggers->queue) {
+        drop_turn(triggers, TURN_OF(entry));
+    }
+    round_destroy(triggers->round);
+    free(triggers->last_hold_ending);
+}
+
+/* For a request that no round will answer. */
+static void turn_away(struct triggers *triggers, struct caller caller, uint64_t round,
+                      Wire__Outcome outcome, const char *text)
+{
+    Wire__RoundResult result = WIRE__ROUND_RESULT__INIT;
+    result.job_name = triggers->roster->job->name;
+    result.round = round;
+    result.ranks = triggers->roster->job->ranks;
+    result.nodes = triggers->roster->nodes;
+    result.outcome = outcome;
+    result.error = (char *)text;
+    outbox_put(triggers->outbox, caller, MESSAGE(ROUND_RESULT, round_result, &result));
+}
+
+static uint64_t or_default(uint64_t span_ns, uint64_t default_ns)
+{
+    return span_ns > 0 ? span_ns : default_ns;
+}
+
+void triggers_add(struct triggers *triggers, struct caller caller, const Wire__Trigger *trigger)
+{
+    uint64_t timeout_ns = or_default(trigger->timeout_ns, DEFAULT_QUIESCE_TIMEOUT_NS);
+    struct round_plan plan = {
+        .asked_ns = now_of(triggers),
+        .deadline_ns = deadline_after(now_of(triggers), timeout_ns),
+        .save_timeout_ns = or_default(trigger->save_timeout_ns, DEFAULT_SAVE_TIMEOUT_NS),
+        .hold_limit_ns = or_default(trigger->hold_limit_ns, DEFAULT_HOLD_LIMIT_NS),
+        .save = triggers->roster->job->saves && !trigger->quiesce_only,
+        .hold = trigger->hold != WIRE__HOLD__HOLD_NONE,
+        .then_stop = trigger->then_stop,
+    };
+    if (plan.then_stop && !plan.save) {
+        turn_away(triggers, caller, 0, WIRE__OUTCOME__OUTCOME_REFUSED,
+                  trigger->quiesce_only
+                      ? "stopping the job without saving it would lose its work"
+                      : "the job has no snapshot directory, so stopping it would lose its work; "
+                        "start it with --dir");
+    } else if (triggers->queued >= QUEUED_TRIGGER_LIMIT) {
+        AUTO_FREE char *text = must_format("the job is at the limit of %d triggers that wait "
+                                           "their turn",
+                                           QUEUED_TRIGGER_LIMIT);
+        outbox_put_failure(triggers->outbox, caller, WIRE__PROBLEM__PROBLEM_PAST_LIMIT, text);
+    } else {
+        struct turn *turn = must_alloc(1, sizeof *turn);
+        turn->caller = caller;
+        turn->plan = plan;
+        turn->is_tethered = trigger->hold == WIRE__HOLD__HOLD_WHILE_CONNECTED;
+        list_append(&triggers->queue, &turn->entry);
+        triggers->queued++;
+    }
+}
+
+static bool is_held(const struct triggers *triggers)
+{
+    return triggers->round && triggers->round->stage == ROUND_HELD;
+}
+
+static void note_end_of_hold(struct triggers *triggers, const char *why)
+{
+    free(triggers->last_hold_ending);
+    triggers->last_hold_ending = must_copy_text(why);
+    triggers->last_hold = triggers->round->result.round;
+}
+
+static void cut_hold_short(struct triggers *triggers, const char *why)
+{
+    job_log(triggers->roster->job, LOG_LEVEL_WARNING, triggers->round->result.round,
+            "the hold ends: %s", why);
+    note_end_of_hold(triggers, why);
+    round_end_hold(triggers->round, false);
+}
+
+void triggers_resume(struct triggers *triggers, struct caller caller, const Wire__Resume *resume)
+{
+    if (is_held(triggers) &&
+        (resume->round == 0 || resume->round == triggers->round->result.round)) {
+        triggers->caller = caller;
+        note_end_of_hold(triggers, "the job was resumed");
+        round_end_hold(triggers->round, true);
+        return;
+    }
+    bool knows_why =
+        triggers->last_hold > 0 && (resume->round == 0 || resume->round == triggers->last_hold);
+    AUTO_FREE char *text =
+        knows_why ? must_format("the job is not held; the hold of round %" PRIu64 " is over: %s",
+                                triggers->last_hold, triggers->last_hold_ending)
+                  : must_copy_text("the job is not held");
+    turn_away(triggers, caller, resume->round, WIRE__OUTCOME__OUTCOME_FAILED, text);
+}
+
+void triggers_hang_up(struct triggers *triggers, const struct member *member, uint64_t request)
+{
+    LIST_FOR_EACH (entry, &triggers->queue) {
+        if (caller_is(TURN_OF(entry)->caller, member, request)) {
+            drop_turn(triggers, TURN_OF(entry));
+        }
+    }
+    if (caller_is(triggers->caller, member, request)) {
+        triggers->caller.member = NULL;
+    }
+    if (caller_is(triggers->holder, member, request)) {
+        triggers->holder.member = NULL;
+    }
+}
+
+static void answer_with_result(struct triggers *triggers)
+{
+    outbox_put(triggers->outbox, triggers->caller,
+               MESSAGE(ROUND_RESULT, round_result, &triggers->round->result));
+    triggers->caller.member = NULL;
+}
+
+static void attend_hold(struct triggers *triggers)
+{
+    if (!triggers->holder.member && (triggers->is_tethered || !triggers->hold_announced)) {
+        cut_hold_short(triggers, "the command that asked for it has gone");
+    } else if (!triggers->hold_announced) {
+        triggers->hold_announced = true;
+        answer_with_result(triggers);
+    }
+}
+
+static void show_progress(struct triggers *triggers)
+{
+    const struct round *round = triggers->round;
+    if (round->written_bytes == triggers->shown_bytes ||
+        now_of(triggers) < triggers->next_progress_ns) {
+        return;
+    }
+    triggers->shown_bytes = round->written_bytes;
+    triggers->next_progress_ns = now_of(triggers) + PROGRESS_INTERVAL_NS / 2;
+    Wire__RoundProgress progress = WIRE__ROUND_PROGRESS__INIT;
+    progress.written_bytes = round->written_bytes;
+    progress.total_bytes = round->total_bytes;
+    outbox_put(triggers->outbox, triggers->caller,
+               MESSAGE(ROUND_PROGRESS, round_progress, &progress));
+}
+
+static void log_result(const struct job *job, const Wire__RoundResult *result)
+{
+    if (result->outcome != WIRE__OUTCOME__OUTCOME_OK) {
+        job_log(job, LOG_LEVEL_WARNING, result->round, "failed: %s", result->error);
+    } else if (result->snapshot > 0) {
+        job_log(job, LOG_LEVEL_INFO, result->round, "committed snapshot %" PRIu64 " in %s",
+                result->snapshot, duration_format(result->total_ns).text);
+    } else {
+        job_log(job, LOG_LEVEL_INFO, result->round, "was quiescent after %s",
+                duration_format(result->quiesce_ns).text);
+    }
+}
+
+static void close_round(struct triggers *triggers)
+{
+    struct round *round = triggers->round;
+    if (triggers->hold_announced && triggers->last_hold != round->result.round) {
+        note_end_of_hold(triggers, round->result.error);
+    }
+    log_result(triggers->roster->job, &round->result);
+    answer_with_result(triggers);
+    triggers->fence_spoiled |= round->spoiled_fence;
+    triggers->told_to_exit |= round->told_to_exit;
+    triggers->holder.member = NULL;
+    triggers->round = NULL;
+    round_destroy(round);
+}
+
+static void open_round(struct triggers *triggers, struct turn *turn)
+{
+    turn->plan.may_fence = !triggers->fence_spoiled;
+    triggers->caller = turn->caller;
+    triggers->holder = turn->caller;
+    triggers->is_tethered = turn->is_tethered;
+    triggers->hold_announced = false;
+    triggers->shown_bytes = 0;
+    triggers->round = round_start(triggers->roster, &turn->plan);
+    drop_turn(triggers, turn);
+}
+
+/* Why the job can have no round now, which the caller frees; or NULL. */
+static char *describe_unfitness(const struct triggers *triggers)
+{
+    const struct roster *roster = triggers->roster;
+    if (triggers->told_to_exit) {
+        return must_copy_text("the job is stopping after its last checkpoint");
+    }
+    if (roster->dead > 0) {
+        return must_format("the job has failed: %s died",
+                           roster_name_ranks(roster, WIRE__PRESENCE__PRESENCE_DEAD).text);
+    }
+    if (roster->left > 0) {
+        return must_format("the job is finishing: %s left",
+                           roster_name_ranks(roster, WIRE__PRESENCE__PRESENCE_LEFT).text);
+    }
+    if (roster_missing(roster) > 0) {
+        return must_format("the job is incomplete: nothing is heard from %s",
+                           roster_name_ranks(roster, WIRE__PRESENCE__PRESENCE_MISSING).text);
+    }
+    return NULL;
+}
+
+static void serve_queue(struct triggers *triggers, bool ranks_may_come)
+{
+    const struct roster *roster = triggers->roster;
+    bool is_gathering = roster_missing(roster) > 0 && roster->dead == 0 && roster->left == 0;
+    if (is_gathering && ranks_may_come) {
+        return;
+    }
+    AUTO_FREE char *unfitness = describe_unfitness(triggers);
+    if (!unfitness) {
+        open_round(triggers, TURN_OF(triggers->queue.next));
+        return;
+    }
+    LIST_FOR_EACH (entry, &triggers->queue) {
+        turn_away(triggers, TURN_OF(entry)->caller, 0, WIRE__OUTCOME__OUTCOME_FAILED, unfitness);
+        drop_turn(triggers, TURN_OF(entry));
+    }
+}
+
+void triggers_advance(struct triggers *triggers, bool ranks_may_come)
+{
+    if (is_held(triggers)) {
+        attend_hold(triggers);
+    } else if (triggers->round && triggers->round->stage == ROUND_SAVING) {
+        show_progress(triggers);
+    } else if (triggers->round && triggers->round->stage == ROUND_OVER) {
+        close_round(triggers);
+    }
+    if (!triggers->round && triggers->queued > 0) {
+        serve_queue(triggers, ranks_may_come);
+    }
+}
+
+uint64_t triggers_next_deadline(const struct triggers *triggers)
+{
+    uint64_t deadline_ns = triggers->round ? round_next_deadline(triggers->round) : NO_DEADLINE;
+    LIST_FOR_EACH (entry, &triggers->queue) {
+        deadline_ns = earlier_of(deadline_ns, TURN_OF(entry)->plan.deadline_ns);
+    }
+    return deadline_ns;
+}
+
+static void time_out_turn(struct triggers *triggers, struct turn *turn)
+{
+    const struct round *round = triggers->round;
+    AUTO_FREE char *cause = round ? must_format("round %" PRIu64 " is still in phase %s",
+                                                round->result.round, round_phase_name(round))
+                                  : describe_unfitness(triggers);
+    AUTO_FREE char *text =
+        must_format("timed out after %s, before its round could begin: %s",
+                    duration_format(turn->plan.deadline_ns - turn->plan.asked_ns).text, cause);
+    turn_away(triggers, turn->caller, 0, WIRE__OUTCOME__OUTCOME_TIMEOUT, text);
+    drop_turn(triggers, turn);
+}
+
+void triggers_tick(struct triggers *triggers)
+{
+    if (is_held(triggers) && now_of(triggers) >= triggers->round->deadline_ns) {
+        AUTO_FREE char *why =
+            must_format("it reached its time limit of %s",
+                        duration_format(triggers->round->plan.hold_limit_ns).text);
+        cut_hold_short(triggers, why);
+    } else if (triggers->round) {
+        round_tick(triggers->round);
+    }
+    LIST_FOR_EACH (entry, &triggers->queue) {
+        if (now_of(triggers) >= TURN_OF(entry)->plan.deadline_ns) {
+            time_out_turn(triggers, TURN_OF(entry));
+        }
+    }
+}

@@ -1,0 +1,17 @@
+/* Asks each of a node's ranks what it is doing, and speaks for those that do not answer in time. */
+#pragma once
+
+#include "daemon/core/node/node.h"
+
+/* Ends with a NodeView on the link. */
+void census_start_for_coordinator(struct node *node, const Wire__Query *query);
+/* For a node with no link. Ends with an Inspection, given to requests_take_answer(). */
+void census_start_for_request(struct node *node, uint64_t request, bool channels);
+
+void census_take_answer(struct rank *rank, const Wire__QueryAnswer *answer);
+void census_lose_rank(struct rank *rank);
+void census_lose_link(struct node *node);
+void census_forget_all(struct node *node);
+
+uint64_t census_next_deadline(const struct node *node);
+void census_tick(struct node *node);

@@ -1,0 +1,136 @@
+#include "daemon/core/node/fold.h"
+
+#include <stdlib.h>
+
+#include "common/memory.h"
+#include "daemon/core/bounds.h"
+#include "daemon/core/messages.h"
+
+void fold_init(struct fold *fold)
+{
+    *fold = (struct fold){.report = WIRE__NODE_REPORT__INIT};
+}
+
+void fold_clear(struct fold *fold)
+{
+    spreads_clear(&fold->spreads);
+    MAP_FOR_EACH (slot, &fold->sent_totals) {
+        free(slot->value);
+    }
+    map_clear(&fold->sent_totals);
+    message_discard(fold->fence_report);
+    for (size_t i = 0; i < fold->part_count; i++) {
+        message_discard(fold->parts[i]);
+    }
+    free(fold->parts);
+    fold_init(fold);
+}
+
+static void add_alignment(struct fold *fold, const Wire__Report *report)
+{
+    for (size_t i = 0; i < report->n_counts; i++) {
+        spreads_add_count(&fold->spreads, report->counts[i]);
+    }
+    fold->report.waiting |= report->waiting;
+    fold->report.in_collective |= report->in_collective;
+    fold->report.busy |= !report->blocked;
+    fold->report.laggard_busy |= !report->blocked && (report->behind || report->in_collective);
+}
+
+static int add_sent(struct fold *fold, const Wire__PeerCounts *sent, uint32_t ranks,
+                    struct error *error)
+{
+    if (!peer_counts_are_valid(sent, ranks)) {
+        return FAIL(error, EBADMSG, "gave a malformed bookmark");
+    }
+    for (size_t i = 0; sent && i < sent->n_ranks; i++) {
+        uint64_t *total = map_get(&fold->sent_totals, sent->ranks[i]);
+        if (!total) {
+            total = must_alloc(1, sizeof *total);
+            map_put(&fold->sent_totals, sent->ranks[i], total);
+        }
+        *total += sent->counts[i];
+    }
+    return 0;
+}
+
+static int add_part(struct fold *fold, const struct rank *rank, const Wire__SavedPart *part,
+                    struct error *error)
+{
+    if (!part) {
+        return FAIL(error, EBADMSG, "did not say what it saved");
+    }
+    Wire__SavedPart *copy = message_clone(part);
+    copy->rank = rank->number;
+    fold->parts = must_resize(fold->parts, fold->part_count + 1, sizeof(Wire__SavedPart *));
+    fold->parts[fold->part_count++] = copy;
+    return 0;
+}
+
+int fold_add(struct fold *fold, Wire__Step step, const struct rank *rank,
+             const Wire__Report *report, struct error *error)
+{
+    fold->report.paused_ns = greater_of(fold->report.paused_ns, report->paused_ns);
+    switch (step) {
+    case WIRE__STEP__STEP_PREPARE:
+        fold->report.snapshot = report->snapshot;
+        return report->snapshot != 0 ? 0 : FAIL(error, EBADMSG, "gave the snapshot no id");
+    case WIRE__STEP__STEP_ALIGN:
+        add_alignment(fold, report);
+        return 0;
+    case WIRE__STEP__STEP_STOP:
+        add_alignment(fold, report);
+        fold->report.not_stopped |= !report->stopped;
+        return 0;
+    case WIRE__STEP__STEP_BOOKMARK:
+        return add_sent(fold, report->sent, rank->node->job->ranks, error);
+    case WIRE__STEP__STEP_FENCE:
+        if (rank->number == 0) {
+            fold->fence_report = message_clone(report);
+        }
+        return 0;
+    case WIRE__STEP__STEP_DRAIN:
+        fold->report.drained_messages += report->drained_messages;
+        fold->report.drained_bytes += report->drained_bytes;
+        return 0;
+    case WIRE__STEP__STEP_SAVE:
+        return add_part(fold, rank, report->part, error);
+    default:
+        return 0;
+    }
+}
+
+Wire__NodeReport *fold_finish(struct fold *fold)
+{
+    fold->report.spreads = fold->spreads.items;
+    fold->report.n_spreads = fold->spreads.count;
+    fold->report.parts = fold->parts;
+    fold->report.n_parts = fold->part_count;
+    if (fold->fence_report) {
+        fold->report.bookmarks = fold->fence_report->blobs;
+        fold->report.n_bookmarks = fold->fence_report->n_blobs;
+    }
+    return &fold->report;
+}
+
+ProtobufCBinaryData fold_pack_bookmark(const struct fold *fold, uint64_t round)
+{
+    AUTO_FREE uint32_t *receivers = must_alloc(fold->sent_totals.count, sizeof *receivers);
+    AUTO_FREE uint64_t *counts = must_alloc(fold->sent_totals.count, sizeof *counts);
+    size_t count = 0;
+    MAP_FOR_EACH (slot, &fold->sent_totals) {
+        receivers[count] = (uint32_t)slot->key;
+        counts[count] = *(uint64_t *)slot->value;
+        count++;
+    }
+    Wire__PeerCounts totals = WIRE__PEER_COUNTS__INIT;
+    totals.ranks = receivers;
+    totals.n_ranks = count;
+    totals.counts = counts;
+    totals.n_counts = count;
+
+    Wire__Bookmark bookmark = WIRE__BOOKMARK__INIT;
+    bookmark.round = round;
+    bookmark.totals = &totals;
+    return message_pack(&bookmark);
+}

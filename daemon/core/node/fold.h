@@ -1,0 +1,27 @@
+/* Sums the reports of a node's ranks on one step. */
+#pragma once
+
+#include "daemon/core/node/node.h"
+#include "daemon/core/spreads.h"
+
+struct fold {
+    Wire__NodeReport report; /* its arrays are set by fold_finish() */
+    struct spreads spreads;
+    struct map sent_totals; /* receiver -> uint64_t */
+    Wire__Report *fence_report;
+    Wire__SavedPart **parts;
+    size_t part_count;
+};
+
+void fold_init(struct fold *fold);
+/* Leaves it ready for the next step. */
+void fold_clear(struct fold *fold);
+
+/* Fails if the report lacks what the step asks for. The text follows the rank's name. */
+int fold_add(struct fold *fold, Wire__Step step, const struct rank *rank,
+             const Wire__Report *report, struct error *error);
+
+/* Valid until the fold is cleared. */
+Wire__NodeReport *fold_finish(struct fold *fold);
+/* The caller frees the bytes. */
+ProtobufCBinaryData fold_pack_bookmark(const struct fold *fold, uint64_t round);

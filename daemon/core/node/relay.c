@@ -1,0 +1,371 @@
+#include "daemon/core/node/relay.h"
+
+#include <stdlib.h>
+
+#include "common/memory.h"
+#include "daemon/core/bounds.h"
+#include "daemon/core/messages.h"
+#include "daemon/core/node/fold.h"
+
+struct count {
+    uint64_t context;
+    uint64_t entered;
+};
+
+/* What is kept of one rank from order to order. */
+struct seat {
+    struct standing standing;
+    bool waiting;
+    struct count *counts; /* from its last report */
+    size_t count_count;
+    uint64_t written_bytes;
+    uint64_t total_bytes;
+};
+
+struct relay {
+    struct node *node;
+    uint64_t round; /* zero between rounds */
+    uint64_t serial;
+    Wire__Step step;
+    bool by_fence;
+
+    struct seat *seats; /* by the ranks' index */
+    size_t seat_count;
+    size_t reports_due; /* zero once the step has been answered */
+    struct fold fold;
+    ProtobufCBinaryData bookmark;
+
+    Wire__SaveProgress progress;
+    uint64_t next_progress_ns;
+};
+
+struct relay *relay_create(struct node *node)
+{
+    struct relay *relay = must_alloc(1, sizeof *relay);
+    relay->node = node;
+    fold_init(&relay->fold);
+    return relay;
+}
+
+static void end_round(struct relay *relay)
+{
+    for (size_t i = 0; i < relay->seat_count; i++) {
+        free(relay->seats[i].counts);
+    }
+    free(relay->seats);
+    free(relay->bookmark.data);
+    fold_clear(&relay->fold);
+    *relay = (struct relay){.node = relay->node};
+    fold_init(&relay->fold);
+}
+
+void relay_destroy(struct relay *relay)
+{
+    end_round(relay);
+    free(relay);
+}
+
+static void begin_round(struct relay *relay, uint64_t round)
+{
+    struct node *node = relay->node;
+    end_round(relay);
+    relay->round = round;
+    relay->seat_count = node->rank_count;
+    relay->seats = must_alloc(node->rank_count, sizeof *relay->seats);
+    wire__save_progress__init(&relay->progress);
+    relay->progress.round = round;
+    node->last_round = greater_of(node->last_round, round);
+}
+
+static struct seat *seat_of(const struct rank *rank)
+{
+    struct relay *relay = rank->node->relay;
+    return rank->index < relay->seat_count ? &relay->seats[rank->index] : NULL;
+}
+
+struct standing relay_standing(const struct rank *rank)
+{
+    const struct seat *seat = seat_of(rank);
+    return seat ? seat->standing : (struct standing){0};
+}
+
+static void forget_step(struct relay *relay)
+{
+    relay->reports_due = 0;
+    for (size_t i = 0; i < relay->seat_count; i++) {
+        relay->seats[i].standing.owes_report = false;
+    }
+    fold_clear(&relay->fold);
+}
+
+static void answer_step(struct relay *relay)
+{
+    Wire__NodeReport *report = fold_finish(&relay->fold);
+    report->round = relay->round;
+    report->serial = relay->serial;
+    if (relay->step == WIRE__STEP__STEP_BOOKMARK && !*report->error) {
+        free(relay->bookmark.data);
+        relay->bookmark = fold_pack_bookmark(&relay->fold, relay->round);
+        report->bookmarks = &relay->bookmark;
+        report->n_bookmarks = relay->by_fence ? 0 : 1;
+    }
+    node_send_up(relay->node, LINK_MESSAGE(REPORT, report, report));
+    forget_step(relay);
+}
+
+static void fail_step(struct relay *relay, const struct rank *rank, const char *separator,
+                      const char *reason)
+{
+    AUTO_FREE char *cut = reason_copy(reason);
+    AUTO_FREE char *text =
+        must_format("rank %u on %s%s%s", rank->number, relay->node->host, separator, cut);
+    relay->fold.report.error = text;
+    answer_step(relay);
+}
+
+void relay_lose_rank(struct rank *rank, const char *what_happened)
+{
+    if (relay_standing(rank).owes_report) {
+        fail_step(rank->node->relay, rank, " ", what_happened);
+    }
+}
+
+static void send_order(const struct rank *rank, Wire__Order *order)
+{
+    client_send(rank->client, MESSAGE(ORDER, order, order));
+}
+
+static void note_lag(struct standing *standing, struct count count, uint64_t target)
+{
+    if (standing->lag_count < LAGS_KEPT) {
+        Wire__Lag *lag = &standing->lags[standing->lag_count++];
+        wire__lag__init(lag);
+        lag->context = count.context;
+        lag->entered = count.entered;
+        lag->target = target;
+    }
+}
+
+/* A rank needs only the targets that it is below: it waits anyway where it has none. */
+static void send_wave(struct rank *rank, Wire__Order order, const struct map *targets,
+                      Wire__Release release)
+{
+    struct seat *seat = seat_of(rank);
+    AUTO_FREE Wire__CollectiveCount **own =
+        must_alloc(seat->count_count, sizeof(Wire__CollectiveCount *));
+    bool is_ahead = false;
+
+    order.targets = own;
+    order.n_targets = 0;
+    seat->standing.lag_count = 0;
+    for (size_t i = 0; i < seat->count_count; i++) {
+        Wire__CollectiveCount *target = map_get(targets, seat->counts[i].context);
+        if (target && seat->counts[i].entered < target->entered) {
+            own[order.n_targets++] = target;
+            note_lag(&seat->standing, seat->counts[i], target->entered);
+        } else if (target) {
+            is_ahead = true;
+        }
+    }
+    order.release = seat->waiting && (release == WIRE__RELEASE__RELEASE_ALL ||
+                                      (release == WIRE__RELEASE__RELEASE_FOLLOWERS && !is_ahead));
+    rank->node->relay->fold.report.released |= order.release;
+    send_order(rank, &order);
+}
+
+static void send_waves(struct relay *relay, const Wire__NodeOrder *from_above)
+{
+    const Wire__Order *order = from_above->order;
+    struct map targets = {0};
+    for (size_t i = 0; i < order->n_targets; i++) {
+        map_put(&targets, order->targets[i]->context, order->targets[i]);
+    }
+    for (size_t i = 0; i < relay->seat_count; i++) {
+        send_wave(relay->node->ranks[i], *order, &targets, from_above->release);
+    }
+    map_clear(&targets);
+}
+
+static void send_quotas(struct relay *relay, Wire__Order order, const Wire__PeerCounts *quotas)
+{
+    AUTO_FREE uint64_t *by_index = must_alloc(relay->node->rank_count, sizeof *by_index);
+    for (size_t i = 0; quotas && i < quotas->n_ranks && i < quotas->n_counts; i++) {
+        const struct rank *rank = map_get(&relay->node->ranks_by_number, quotas->ranks[i]);
+        if (rank) {
+            by_index[rank->index] = quotas->counts[i];
+        }
+    }
+    for (size_t i = 0; i < relay->seat_count; i++) {
+        order.quota = by_index[i];
+        send_order(relay->node->ranks[i], &order);
+    }
+}
+
+static void send_fences(struct relay *relay, const Wire__Order *from_above)
+{
+    uint32_t lowest = UINT32_MAX;
+    for (size_t i = 0; i < relay->seat_count; i++) {
+        if (relay->node->ranks[i]->number < lowest) {
+            lowest = relay->node->ranks[i]->number;
+        }
+    }
+    for (size_t i = 0; i < relay->seat_count; i++) {
+        const struct rank *rank = relay->node->ranks[i];
+        Wire__Order order = *from_above;
+        if (rank->number == lowest) {
+            order.blob = relay->bookmark;
+        }
+        if (rank->number != 0) {
+            order.n_publishers = 0;
+        }
+        send_order(rank, &order);
+    }
+}
+
+static bool step_concerns(Wire__Step step, const struct rank *rank)
+{
+    bool for_rank_0 = step == WIRE__STEP__STEP_PREPARE || step == WIRE__STEP__STEP_COMMIT;
+    return !for_rank_0 || rank->number == 0;
+}
+
+/* Nobody is sent an order that not all can carry out: a fence, above all, would hang. */
+static bool expect_reports(struct relay *relay)
+{
+    for (size_t i = 0; i < relay->seat_count; i++) {
+        const struct rank *rank = relay->node->ranks[i];
+        if (!step_concerns(relay->step, rank)) {
+            continue;
+        }
+        if (!rank->client) {
+            bool left = rank->presence == WIRE__PRESENCE__PRESENCE_LEFT;
+            fail_step(relay, rank, " ", left ? "has left: the job is finishing" : "has died");
+            return false;
+        }
+        relay->seats[i].standing.owes_report = true;
+        relay->reports_due++;
+    }
+    return true;
+}
+
+static void send_last_order(struct relay *relay, Wire__Order *order)
+{
+    for (size_t i = 0; i < relay->node->rank_count; i++) {
+        struct rank *rank = relay->node->ranks[i];
+        if (rank->client) {
+            rank->told_to_exit |= order->step == WIRE__STEP__STEP_EXIT;
+            send_order(rank, order);
+        }
+    }
+    end_round(relay);
+}
+
+void relay_abort(struct relay *relay)
+{
+    if (relay->round == 0) {
+        return;
+    }
+    Wire__Order order = WIRE__ORDER__INIT;
+    order.round = relay->round;
+    order.serial = relay->serial + 1;
+    order.step = WIRE__STEP__STEP_ABORT;
+    send_last_order(relay, &order);
+}
+
+static void pass_on(struct relay *relay, const Wire__NodeOrder *from_above)
+{
+    Wire__Order *order = from_above->order;
+    switch (order->step) {
+    case WIRE__STEP__STEP_ALIGN:
+        send_waves(relay, from_above);
+        break;
+    case WIRE__STEP__STEP_FENCE:
+        send_fences(relay, order);
+        break;
+    case WIRE__STEP__STEP_DRAIN:
+        send_quotas(relay, *order, from_above->quotas);
+        break;
+    default:
+        for (size_t i = 0; i < relay->seat_count; i++) {
+            if (relay->seats[i].standing.owes_report) {
+                send_order(relay->node->ranks[i], order);
+            }
+        }
+    }
+}
+
+void relay_take_order(struct relay *relay, const Wire__NodeOrder *from_above)
+{
+    Wire__Order *order = from_above->order;
+    if (!order || order->round == 0) {
+        return;
+    }
+    if (order->round != relay->round) {
+        begin_round(relay, order->round);
+    }
+    forget_step(relay);
+    relay->serial = order->serial;
+    relay->step = order->step;
+    relay->by_fence = from_above->by_fence;
+    if (order->step == WIRE__STEP__STEP_ABORT || order->step == WIRE__STEP__STEP_EXIT) {
+        send_last_order(relay, order);
+    } else if (expect_reports(relay)) {
+        pass_on(relay, from_above);
+    }
+}
+
+static void remember_counts(struct seat *seat, const Wire__Report *report)
+{
+    free(seat->counts);
+    seat->counts = must_alloc(report->n_counts, sizeof *seat->counts);
+    seat->count_count = report->n_counts;
+    seat->waiting = report->waiting;
+    for (size_t i = 0; i < report->n_counts; i++) {
+        seat->counts[i] = (struct count){report->counts[i]->context, report->counts[i]->entered};
+    }
+}
+
+void relay_take_report(struct rank *rank, const Wire__Report *report)
+{
+    struct relay *relay = rank->node->relay;
+    struct seat *seat = seat_of(rank);
+    if (!seat || !seat->standing.owes_report || report->round != relay->round ||
+        report->serial != relay->serial) {
+        return;
+    }
+    if (*report->error) {
+        relay->fold.report.refused = report->refused;
+        fail_step(relay, rank, ": ", report->error);
+        return;
+    }
+    struct error error;
+    if (fold_add(&relay->fold, relay->step, rank, report, &error) < 0) {
+        fail_step(relay, rank, " ", error.text);
+        return;
+    }
+    if (relay->step == WIRE__STEP__STEP_ALIGN || relay->step == WIRE__STEP__STEP_STOP) {
+        remember_counts(seat, report);
+    }
+    seat->standing.owes_report = false;
+    if (--relay->reports_due == 0 || relay->fold.report.not_stopped) {
+        answer_step(relay);
+    }
+}
+
+void relay_take_progress(struct rank *rank, const Wire__SaveProgress *progress)
+{
+    struct relay *relay = rank->node->relay;
+    struct seat *seat = seat_of(rank);
+    if (!seat || progress->round != relay->round) {
+        return;
+    }
+    relay->progress.written_bytes += progress->written_bytes - seat->written_bytes;
+    relay->progress.total_bytes += progress->total_bytes - seat->total_bytes;
+    seat->written_bytes = progress->written_bytes;
+    seat->total_bytes = progress->total_bytes;
+
+    uint64_t now_ns = job_now_ns(rank->node->job);
+    if (now_ns >= relay->next_progress_ns) {
+        relay->next_progress_ns = now_ns + PROGRESS_INTERVAL_NS;
+        node_send_up(rank->node, LINK_MESSAGE(PROGRESS, progress, &relay->progress));
+    }
+}
