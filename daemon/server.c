@@ -47,6 +47,14 @@ static void write_log(void *world, const struct log_entry *entry)
     log_write(entry);
 }
 
+static uint64_t read_wall_clock_ns(void *world)
+{
+    (void)world;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
 static const struct core_actions actions = {
     .send_to_client = clients_send,
     .send_on_link = link_end_send,
@@ -56,6 +64,7 @@ static const struct core_actions actions = {
     .listen = ports_listen,
     .stop_listening = ports_release,
     .log = write_log,
+    .wall_clock_ns = read_wall_clock_ns,
 };
 
 /* The loop ends once the streams have sent what they owe. Ranks run on, and find the next daemon.

@@ -87,9 +87,38 @@ int frame_encode(const ProtobufCMessage *message, uint8_t **bytes, size_t *size,
     return 0;
 }
 
+static void *allocate_within(void *context, size_t size)
+{
+    size_t *budget = context;
+    if (size > *budget) {
+        return NULL;
+    }
+    *budget -= size;
+    return malloc(size > 0 ? size : 1);
+}
+
+static void deallocate(void *context, void *block)
+{
+    (void)context;
+    free(block);
+}
+
+void *message_unpack(const ProtobufCMessageDescriptor *type, struct frame frame)
+{
+    /* Two bytes can stand for a whole struct. Real messages grow at most about twentyfold. */
+    enum {
+        GROWTH = 32,
+        ALLOWANCE = 64 << 10,
+        CEILING = 1 << 30,
+    };
+    size_t budget = frame.size < CEILING / GROWTH ? frame.size * GROWTH + ALLOWANCE : CEILING;
+    ProtobufCAllocator allocator = {allocate_within, deallocate, &budget};
+    return protobuf_c_message_unpack(type, &allocator, frame.size, frame.data);
+}
+
 int message_decode(struct frame frame, Wire__Message **message, struct error *error)
 {
-    *message = wire__message__unpack(NULL, frame.size, frame.data);
+    *message = message_unpack(&wire__message__descriptor, frame);
     if (!*message) {
         return FAIL(error, EBADMSG, "malformed frame: its %zu bytes are not a ckptd message",
                     frame.size);

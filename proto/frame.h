@@ -52,6 +52,12 @@ void frame_write_header(uint8_t header[FRAME_HEADER_SIZE], size_t payload_size);
 int frame_encode(const ProtobufCMessage *message, uint8_t **bytes, size_t *size,
                  struct error *error);
 
+/*
+ * Unpacks a message of any type from a peer. Returns NULL for one that is malformed, or that would
+ * take memory out of all proportion to its size.
+ */
+void *message_unpack(const ProtobufCMessageDescriptor *type, struct frame frame);
+
 /* The caller frees the message with message_free(). A body from a later version is left unset. */
 int message_decode(struct frame frame, Wire__Message **message, struct error *error);
 void message_free(Wire__Message *message);

@@ -66,6 +66,8 @@ struct core_actions {
     void (*stop_listening)(void *world, uint16_t port);
 
     void (*log)(void *world, const struct log_entry *entry);
+    /* Since 1970. It only labels events, and decides nothing. */
+    uint64_t (*wall_clock_ns)(void *world);
 };
 
 struct core_settings {

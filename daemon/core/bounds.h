@@ -13,6 +13,17 @@ enum {
     /* For one job. */
     QUEUED_TRIGGER_LIMIT = 1024,
     SURVEY_LIMIT = 64,
+    NOTICE_LIMIT = 256,
+    DEAD_RANKS_NAMED = 1024,
+
+    REQUESTS_PER_RANK = 16,
+    /* A registration is the longest that anyone but a rank sends. */
+    REQUEST_FRAME_LIMIT = 64 << 10,
+    /* Rank 0, which reads every node's bookmark, may send frames of any size. */
+    RANK_FRAME_LIMIT = 32 << 20,
+
+    EVENTS_PER_USER = 1024,
+    EVENT_LIMIT = 8192,
 };
 
 #define DEFAULT_QUIESCE_TIMEOUT_NS (60 * NS_PER_S)
@@ -24,6 +35,9 @@ enum {
 
 /* How long a daemon with no rank left waits to hear how the rest of the job has ended. */
 #define LAST_WORD_TIMEOUT_NS (3 * NS_PER_S)
+
+/* How long an abort or a warning waits for a link, and then for ranks that are joining. */
+#define NOTICE_PATIENCE_NS (2 * NS_PER_S)
 
 /* How long a job that is over stays on the list. */
 #define ENDED_JOB_LINGER_NS (60 * NS_PER_S)

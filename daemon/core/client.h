@@ -24,9 +24,15 @@ struct client {
     void *handle;
     struct identity identity;
     enum client_role role;
-    struct rank *rank;    /* for CLIENT_RANK */
-    struct list requests; /* at most one is unanswered */
+    struct rank *rank; /* for CLIENT_RANK */
+    struct list requests;
+    struct follower *follower; /* if it follows events */
 };
+
+static inline bool identity_may_see(struct identity viewer, uid_t owner)
+{
+    return viewer.is_admin || viewer.uid == owner;
+}
 
 static inline void client_send(const struct client *client, const Wire__Message *message)
 {

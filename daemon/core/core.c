@@ -6,6 +6,7 @@
 #include "common/memory.h"
 #include "daemon/core/bounds.h"
 #include "daemon/core/coordinator/coordinator.h"
+#include "daemon/core/events.h"
 #include "daemon/core/messages.h"
 #include "daemon/core/node/census.h"
 #include "daemon/core/node/node.h"
@@ -16,6 +17,7 @@
 struct core {
     struct environment environment;
     struct registry registry;
+    struct events events;
     uint64_t instance;
 };
 
@@ -28,7 +30,8 @@ struct core *core_create(const struct core_actions *actions, void *world, uint64
                          const struct core_settings *settings)
 {
     struct core *core = must_alloc(1, sizeof *core);
-    core->environment = (struct environment){actions, world, *settings, 0};
+    core->environment = (struct environment){actions, world, *settings, &core->events, 0};
+    events_init(&core->events);
     core->instance = instance;
     list_init(&core->registry.jobs);
     return core;
@@ -42,6 +45,7 @@ void core_destroy(struct core *core)
     LIST_FOR_EACH (entry, &core->registry.jobs) {
         registry_remove(JOB_OF(entry));
     }
+    events_clear(&core->events);
     free(core);
 }
 
@@ -81,20 +85,20 @@ struct client *core_client_opened(struct core *core, void *handle, struct identi
 
 size_t core_client_frame_limit(const struct client *client)
 {
-    /* Only ranks have much to say. A registration is the longest that anyone else sends. */
     switch (client->role) {
     case CLIENT_STRANGER:
         return FRAME_HELLO_LIMIT;
-    case CLIENT_TOOL:
-        return 1 << 20;
+    case CLIENT_RANK:
+        return client->rank->number == 0 ? FRAME_LIMIT : RANK_FRAME_LIMIT;
     default:
-        return FRAME_LIMIT;
+        return REQUEST_FRAME_LIMIT;
     }
 }
 
 void core_client_closed(struct client *client, uint64_t now_ns)
 {
     client->environment->now_ns = now_ns;
+    events_forget_client(client);
     struct job *job;
     while ((job = requests_hang_up_one(client))) {
         settle(job);
@@ -109,6 +113,7 @@ void core_client_closed(struct client *client, uint64_t now_ns)
 
 void core_client_forget(struct client *client)
 {
+    events_forget_client(client);
     requests_forget_client(client);
     if (client->rank) {
         client->rank->client = NULL;
@@ -168,9 +173,16 @@ static void serve_request(struct client *client, const char *id, const Wire__Mes
     settle(job);
 }
 
+static void serve_events(struct client *client, const Wire__ListEvents *request)
+{
+    const struct job *job =
+        registry_find_visible(&core_of(client)->registry, client->identity, request->job);
+    events_serve(client, request, job && !job->node->is_over);
+}
+
 static int serve_tool(struct client *client, const Wire__Message *message, struct error *error)
 {
-    if (requests_are_pending(client)) {
+    if (requests_pending(client) > 0 || client->follower) {
         return FAIL(error, EBADMSG, "a request came before the last one was answered");
     }
     switch (message->body_case) {
@@ -191,6 +203,15 @@ static int serve_tool(struct client *client, const Wire__Message *message, struc
         return 0;
     case WIRE__MESSAGE__BODY_WAIT:
         serve_request(client, message->wait->job, message);
+        return 0;
+    case WIRE__MESSAGE__BODY_ABORT:
+        serve_request(client, message->abort->job, message);
+        return 0;
+    case WIRE__MESSAGE__BODY_WARN:
+        serve_request(client, message->warn->job, message);
+        return 0;
+    case WIRE__MESSAGE__BODY_LIST_EVENTS:
+        serve_events(client, message->list_events);
         return 0;
     case WIRE__MESSAGE__BODY__NOT_SET:
         client_send_failure(client, WIRE__PROBLEM__PROBLEM_FAILED,
@@ -219,6 +240,11 @@ static int serve_rank(struct rank *rank, const Wire__Message *message, struct er
         break;
     case WIRE__MESSAGE__BODY_LEAVE:
         node_rank_left(rank);
+        break;
+    case WIRE__MESSAGE__BODY_TRIGGER:
+    case WIRE__MESSAGE__BODY_ABORT:
+    case WIRE__MESSAGE__BODY_WARN:
+        requests_add(rank->node, rank->client, message);
         break;
     case WIRE__MESSAGE__BODY__NOT_SET:
         break; /* from a later version */
@@ -290,7 +316,7 @@ void core_link_frame(struct link *link, struct frame frame, uint64_t now_ns)
 {
     struct job *job = link->job;
     job->environment->now_ns = now_ns;
-    Wire__LinkMessage *message = wire__link_message__unpack(NULL, frame.size, frame.data);
+    Wire__LinkMessage *message = message_unpack(&wire__link_message__descriptor, frame);
     if (!message) {
         job->environment->actions->close_link(link->handle);
         core_link_down(link, "it sent a malformed frame", now_ns);

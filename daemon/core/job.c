@@ -85,6 +85,18 @@ void job_log(const struct job *job, enum log_level level, uint64_t round, const 
     job->environment->actions->log(job->environment->world, &entry);
 }
 
+Wire__Event job_log_news(const struct job *job, struct news news, uint64_t epoch, char *text)
+{
+    job_log(job, news.level, news.round, "%s", text);
+    Wire__Event event = WIRE__EVENT__INIT;
+    event.kind = (char *)news.kind;
+    event.epoch = epoch;
+    event.round = news.round;
+    event.result = news.result;
+    event.text = text;
+    return event;
+}
+
 void job_identify(struct job *job, Wire__JobSummary *summary)
 {
     summary->id = job->id;

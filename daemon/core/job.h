@@ -15,6 +15,7 @@ struct environment {
     const struct core_actions *actions;
     void *world;
     struct core_settings settings;
+    struct events *events;
     uint64_t now_ns; /* of the event being handled */
 };
 
@@ -58,6 +59,19 @@ static inline uint64_t job_now_ns(const struct job *job)
 
 void job_log(const struct job *job, enum log_level level, uint64_t round, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
+
+/* What is said of an event, apart from its text. */
+struct news {
+    const char *kind;
+    enum log_level level;
+    uint64_t round;
+    Wire__RoundResult *result;
+};
+
+#define NEWS(KIND, LEVEL) ((struct news){.kind = (KIND), .level = LOG_LEVEL_##LEVEL})
+
+/* Logs it, and returns it as an event that borrows the text. */
+Wire__Event job_log_news(const struct job *job, struct news news, uint64_t epoch, char *text);
 
 /* Fills in the fields that never change. The summary borrows them. */
 void job_identify(struct job *job, Wire__JobSummary *summary);

@@ -40,7 +40,7 @@ void registry_list(const struct registry *registry, const struct client *client)
     Wire__JobList list = WIRE__JOB_LIST__INIT;
     LIST_FOR_EACH (entry, &registry->jobs) {
         struct job *job = JOB_OF(entry);
-        if (client->identity.is_admin || job->uid == client->identity.uid) {
+        if (identity_may_see(client->identity, job->uid)) {
             list.jobs = must_resize(list.jobs, list.n_jobs + 1, sizeof(Wire__JobSummary *));
             list.jobs[list.n_jobs++] = node_summary(job->node);
         }

@@ -75,7 +75,7 @@ bool addresses_admit(const char *interface, int fd)
     }
     union address own = {0};
     socklen_t size = sizeof own;
-    struct rendezvous allowed;
+    struct rendezvous allowed = {0};
     struct error ignored;
     if (getsockname(fd, &own.any, &size) < 0 ||
         addresses_of_host(interface, &allowed, &ignored) < 0) {

@@ -36,7 +36,9 @@ test_packages=(
   mount
   mpich
   python3-mpi4py
+  python3-nacl
   python3-numpy
+  python3-protobuf
   python3-pytest
   python3-pytest-xdist
   util-linux

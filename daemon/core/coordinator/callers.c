@@ -18,6 +18,38 @@ bool caller_is(struct caller caller, const struct member *member, uint64_t reque
     return caller.member == member && (request == 0 || caller.request == request);
 }
 
+void riders_add(struct riders *riders, struct caller caller)
+{
+    if (riders->count == riders->capacity) {
+        riders->capacity = riders->capacity * 2 + 4;
+        riders->callers = must_resize(riders->callers, riders->capacity, sizeof caller);
+    }
+    riders->callers[riders->count++] = caller;
+}
+
+void riders_lose_member(struct riders *riders, const struct member *member)
+{
+    for (size_t i = 0; i < riders->count; i++) {
+        if (riders->callers[i].member == member) {
+            riders->callers[i].member = NULL;
+        }
+    }
+}
+
+void riders_answer(struct riders *riders, struct outbox *outbox, const Wire__Message *answer)
+{
+    for (size_t i = 0; i < riders->count; i++) {
+        outbox_put(outbox, riders->callers[i], answer);
+    }
+    riders_clear(riders);
+}
+
+void riders_clear(struct riders *riders)
+{
+    free(riders->callers);
+    *riders = (struct riders){0};
+}
+
 void outbox_init(struct outbox *outbox)
 {
     list_init(&outbox->answers);

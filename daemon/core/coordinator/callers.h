@@ -11,12 +11,25 @@ struct caller {
     uint64_t request;
 };
 
+/* Those that share a round with whoever asked first. A zeroed struct is empty. */
+struct riders {
+    struct caller *callers;
+    size_t count;
+    size_t capacity;
+};
+
 struct outbox {
     struct list answers;
 };
 
 /* Whether it is the given request or, if `request` is zero, any of the member's. */
 bool caller_is(struct caller caller, const struct member *member, uint64_t request);
+
+void riders_add(struct riders *riders, struct caller caller);
+void riders_lose_member(struct riders *riders, const struct member *member);
+/* Leaves it empty. */
+void riders_answer(struct riders *riders, struct outbox *outbox, const Wire__Message *answer);
+void riders_clear(struct riders *riders);
 
 void outbox_init(struct outbox *outbox);
 /* These do nothing for a caller that has gone. */

@@ -6,6 +6,7 @@
 #include "common/memory.h"
 #include "daemon/core/bounds.h"
 #include "daemon/core/coordinator/inspections.h"
+#include "daemon/core/coordinator/notices.h"
 #include "daemon/core/coordinator/triggers.h"
 #include "daemon/core/messages.h"
 
@@ -22,6 +23,7 @@ struct headline {
     uint64_t last_round;
     uint64_t last_snapshot;
     bool has_obstacle;
+    bool is_told_to_end;
 };
 
 struct coordinator {
@@ -30,6 +32,7 @@ struct coordinator {
     struct outbox outbox;
     struct triggers triggers;
     struct inspections inspections;
+    struct notices notices;
 
     bool is_listening;
     uint64_t listen_again_ns;
@@ -42,6 +45,7 @@ struct coordinator {
 
     struct headline published;
     const char *published_phase;
+    uint64_t published_epoch;
     uint64_t published_ns;
     uint64_t bulletin_due_ns;
 };
@@ -77,6 +81,7 @@ int coordinator_create(struct job *job, struct coordinator **created, struct err
     outbox_init(&coordinator->outbox);
     triggers_init(&coordinator->triggers, &coordinator->roster, &coordinator->outbox);
     inspections_init(&coordinator->inspections, &coordinator->roster, &coordinator->outbox);
+    notices_init(&coordinator->notices, &coordinator->roster, &coordinator->outbox);
     *created = coordinator;
     return 0;
 }
@@ -84,6 +89,7 @@ int coordinator_create(struct job *job, struct coordinator **created, struct err
 void coordinator_destroy(struct coordinator *coordinator)
 {
     if (coordinator) {
+        notices_clear(&coordinator->notices);
         inspections_clear(&coordinator->inspections);
         triggers_clear(&coordinator->triggers);
         roster_clear(&coordinator->roster);
@@ -159,6 +165,8 @@ static Wire__JobSummary summarise(const struct coordinator *coordinator)
     summary.epoch = roster->epoch;
     summary.last_snapshot = roster->last_snapshot;
     summary.last_round = roster->last_round;
+    summary.stopped = coordinator->triggers.told_to_exit;
+    summary.aborted = coordinator->notices.has_aborted;
     summary.obstacle = roster_describe_obstacle(roster);
     summary.detail = describe_state(coordinator);
     return summary;
@@ -173,8 +181,9 @@ static void free_summary(Wire__JobSummary *summary)
 static struct headline headline_of(const struct coordinator *coordinator)
 {
     const struct roster *roster = &coordinator->roster;
-    return (struct headline){state_of(coordinator), roster->last_round, roster->last_snapshot,
-                             roster->with_obstacle > 0};
+    return (struct headline){
+        state_of(coordinator), roster->last_round, roster->last_snapshot, roster->with_obstacle > 0,
+        coordinator->triggers.told_to_exit || coordinator->notices.has_aborted};
 }
 
 static const char *phase_of(const struct coordinator *coordinator)
@@ -182,39 +191,60 @@ static const char *phase_of(const struct coordinator *coordinator)
     return coordinator->triggers.round ? round_phase_name(coordinator->triggers.round) : NULL;
 }
 
-static void log_state(const struct coordinator *coordinator, const Wire__JobSummary *summary)
+static bool is_whole(Wire__JobState state)
 {
-    const struct job *job = coordinator->job;
+    return state == WIRE__JOB_STATE__JOB_STATE_RUNNING ||
+           state == WIRE__JOB_STATE__JOB_STATE_CHECKPOINTING ||
+           state == WIRE__JOB_STATE__JOB_STATE_HELD;
+}
+
+static void announce_state(const struct coordinator *coordinator, const Wire__JobSummary *summary)
+{
+    const struct roster *roster = &coordinator->roster;
     Wire__JobState before = coordinator->published.state;
+    if (has_failed(coordinator) && summary->epoch != coordinator->published_epoch) {
+        roster_announce(roster, NEWS("fault", WARNING), "%s", summary->detail);
+    }
     if (summary->state == before) {
         return;
     }
     if (summary->state == WIRE__JOB_STATE__JOB_STATE_FAILED) {
-        job_log(job, LOG_LEVEL_WARNING, 0, "has failed: %s", summary->detail);
+        roster_announce(roster, NEWS("failed", WARNING), "has failed: %s", summary->detail);
     } else if (summary->state == WIRE__JOB_STATE__JOB_STATE_INCOMPLETE) {
-        job_log(job, LOG_LEVEL_WARNING, 0, "is incomplete: %s", summary->detail);
+        roster_announce(roster, NEWS("incomplete", WARNING), "is incomplete: %s", summary->detail);
     } else if (summary->state == WIRE__JOB_STATE__JOB_STATE_FINISHED) {
-        job_log(job, LOG_LEVEL_INFO, 0, "has finished");
-    } else if (before != WIRE__JOB_STATE__JOB_STATE_CHECKPOINTING &&
-               before != WIRE__JOB_STATE__JOB_STATE_HELD &&
-               before != WIRE__JOB_STATE__JOB_STATE_RUNNING) {
-        job_log(job, LOG_LEVEL_INFO, 0, "is running (ranks: %u, nodes: %u)", job->ranks,
-                summary->nodes);
+        roster_announce(roster, NEWS("finished", INFO), "has finished%s%s",
+                        *summary->detail ? ": " : "", summary->detail);
+    } else if (is_whole(summary->state) && !is_whole(before)) {
+        roster_announce(roster, NEWS("running", INFO), "is running (ranks: %u, nodes: %u)",
+                        coordinator->job->ranks, summary->nodes);
     }
 }
 
 static void publish(struct coordinator *coordinator)
 {
+    const struct roster *roster = &coordinator->roster;
     Wire__JobSummary summary = summarise(coordinator);
+    announce_state(coordinator, &summary);
+
+    uint32_t dead[DEAD_RANKS_NAMED];
+    Wire__Fault fault = WIRE__FAULT__INIT;
     Wire__Bulletin bulletin = WIRE__BULLETIN__INIT;
     bulletin.summary = &summary;
     bulletin.over = coordinator->is_over;
-    roster_broadcast(&coordinator->roster, LINK_MESSAGE(BULLETIN, bulletin, &bulletin));
-    log_state(coordinator, &summary);
+    if (has_failed(coordinator)) {
+        fault.epoch = roster->epoch;
+        fault.dead = dead;
+        fault.n_dead = roster_list_dead(roster, dead, COUNT_OF(dead));
+        fault.dead_count = roster->dead;
+        bulletin.fault = &fault;
+    }
+    roster_broadcast(roster, LINK_MESSAGE(BULLETIN, bulletin, &bulletin));
     free_summary(&summary);
 
     coordinator->published = headline_of(coordinator);
     coordinator->published_phase = phase_of(coordinator);
+    coordinator->published_epoch = roster->epoch;
     coordinator->published_ns = job_now_ns(coordinator->job);
     coordinator->bulletin_due_ns = NO_DEADLINE;
 }
@@ -234,6 +264,7 @@ static void publish_if_due(struct coordinator *coordinator)
     if (headline.state != published->state || headline.last_round != published->last_round ||
         headline.last_snapshot != published->last_snapshot ||
         headline.has_obstacle != published->has_obstacle ||
+        headline.is_told_to_end != published->is_told_to_end ||
         now_ns >= coordinator->bulletin_due_ns) {
         publish(coordinator);
     } else if (phase_of(coordinator) != coordinator->published_phase) {
@@ -291,6 +322,12 @@ static void disband(struct coordinator *coordinator)
 static void advance(struct coordinator *coordinator)
 {
     watch_missing_ranks(coordinator);
+    /* So that the job is said to be running before a trigger that waited for it begins its round.
+     */
+    if (!is_whole(coordinator->published.state)) {
+        publish_if_due(coordinator);
+    }
+    notices_advance(&coordinator->notices, !coordinator->has_given_up);
     triggers_advance(&coordinator->triggers, !coordinator->has_given_up);
     if (inspections_have_answer(&coordinator->inspections)) {
         Wire__JobSummary summary = summarise(coordinator);
@@ -313,6 +350,7 @@ static void drop_member(struct coordinator *coordinator, struct member *member, 
 
     triggers_hang_up(&coordinator->triggers, member, 0);
     inspections_lose_member(&coordinator->inspections, member);
+    notices_lose_member(&coordinator->notices, member);
     outbox_lose_member(&coordinator->outbox, member);
     if (round) {
         round_lose_member(round, member);
@@ -321,7 +359,7 @@ static void drop_member(struct coordinator *coordinator, struct member *member, 
     if (!had_ranks) {
         return;
     }
-    job_log(coordinator->job, LOG_LEVEL_WARNING, 0, "%s", text);
+    roster_announce(&coordinator->roster, NEWS("link_lost", WARNING), "%s", text);
     coordinator->has_lost_a_link = true;
     note_roster_change(coordinator);
     if (round) {
@@ -379,6 +417,10 @@ static void take_request(struct coordinator *coordinator, struct caller caller,
         break;
     case WIRE__MESSAGE__BODY_RESUME:
         triggers_resume(&coordinator->triggers, caller, message->resume);
+        break;
+    case WIRE__MESSAGE__BODY_ABORT:
+    case WIRE__MESSAGE__BODY_WARN:
+        notices_add(&coordinator->notices, caller, message);
         break;
     default:
         outbox_put_failure(&coordinator->outbox, caller, WIRE__PROBLEM__PROBLEM_FAILED,
@@ -444,6 +486,7 @@ uint64_t coordinator_next_deadline(const struct coordinator *coordinator)
         coordinator->bulletin_due_ns,
         triggers_next_deadline(&coordinator->triggers),
         inspections_next_deadline(&coordinator->inspections),
+        notices_next_deadline(&coordinator->notices),
     };
     uint64_t next_ns = NO_DEADLINE;
     for (size_t i = 0; i < COUNT_OF(deadlines_ns); i++) {

@@ -8,7 +8,7 @@
 
 /* For a job of several nodes, starts listening, and fills in the job's rendezvous if it has none.
  */
-int coordinator_create(struct job *job, struct coordinator **coordinator, struct error *error);
+int coordinator_create(struct job *job, struct coordinator **created, struct error *error);
 /* Takes no action. Accepts NULL. */
 void coordinator_destroy(struct coordinator *coordinator);
 

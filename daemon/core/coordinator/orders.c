@@ -26,7 +26,7 @@ static void send_to(const struct member *member, Wire__NodeOrder *order)
     link_send(&member->link, LINK_MESSAGE(ORDER, order, order));
 }
 
-static void send_wave(const struct round *round, const struct member *member, Wire__NodeOrder *wave)
+static void send_wave(const struct round *round, const struct member *member, Wire__NodeOrder wave)
 {
     AUTO_FREE Wire__CollectiveCount *targets = must_alloc(member->context_count, sizeof *targets);
     AUTO_FREE Wire__CollectiveCount **pointers =
@@ -42,32 +42,32 @@ static void send_wave(const struct round *round, const struct member *member, Wi
             count++;
         }
     }
-    wave->release = round->verdict.release;
-    wave->order->patience_ns = round->verdict.patience_ns;
-    wave->order->targets = pointers;
-    wave->order->n_targets = count;
-    send_to(member, wave);
+    wave.release = round->verdict.release;
+    wave.order->patience_ns = round->verdict.patience_ns;
+    wave.order->targets = pointers;
+    wave.order->n_targets = count;
+    send_to(member, &wave);
 }
 
-static void send_reading_fence(const struct roster *roster, Wire__NodeOrder *fence)
+static void send_reading_fence(const struct roster *roster, Wire__NodeOrder fence)
 {
     AUTO_FREE uint32_t *publishers = must_alloc(roster->linked_nodes, sizeof *publishers);
     LIST_FOR_EACH (entry, &roster->members) {
         const struct member *member = MEMBER_OF(entry);
         if (member != roster->local && member->rank_count > 0) {
-            publishers[fence->order->n_publishers++] = member->lowest_rank;
+            publishers[fence.order->n_publishers++] = member->lowest_rank;
         }
     }
-    fence->order->publishers = publishers;
-    send_to(roster->local, fence);
+    fence.order->publishers = publishers;
+    send_to(roster->local, &fence);
 }
 
 static void send_drain(const struct round *round, const struct member *member,
-                       Wire__NodeOrder *drain)
+                       Wire__NodeOrder drain)
 {
     Wire__PeerCounts quotas = quotas_of_member(&round->quotas, member);
-    drain->quotas = &quotas;
-    send_to(member, drain);
+    drain.quotas = &quotas;
+    send_to(member, &drain);
     free(quotas.counts);
 }
 
@@ -80,11 +80,11 @@ static void tailor_and_send(const struct round *round, const struct member *memb
     for_node.by_fence = !is_local && round->result.exchange == WIRE__EXCHANGE__EXCHANGE_PMIX;
 
     if (order.step == WIRE__STEP__STEP_ALIGN) {
-        send_wave(round, member, &for_node);
+        send_wave(round, member, for_node);
     } else if (order.step == WIRE__STEP__STEP_FENCE && is_local) {
-        send_reading_fence(round->roster, &for_node);
+        send_reading_fence(round->roster, for_node);
     } else if (order.step == WIRE__STEP__STEP_DRAIN) {
-        send_drain(round, member, &for_node);
+        send_drain(round, member, for_node);
     } else {
         send_to(member, &for_node);
     }

@@ -36,7 +36,8 @@ static int add_bookmark(struct quotas *quotas, uint64_t round, const Wire__Bookm
 
 int quotas_add(struct quotas *quotas, uint64_t round, ProtobufCBinaryData blob, struct error *error)
 {
-    Wire__Bookmark *bookmark = wire__bookmark__unpack(NULL, blob.len, blob.data);
+    Wire__Bookmark *bookmark =
+        message_unpack(&wire__bookmark__descriptor, (struct frame){blob.data, blob.len});
     int result = add_bookmark(quotas, round, bookmark, error);
     message_discard(bookmark);
     return result;

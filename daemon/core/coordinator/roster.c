@@ -1,5 +1,7 @@
 #include "daemon/core/coordinator/roster.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -173,6 +175,17 @@ void roster_apply(struct roster *roster, struct member *member, const Wire__Rost
     roster->last_round = greater_of(roster->last_round, update->last_round);
 }
 
+size_t roster_list_dead(const struct roster *roster, uint32_t *ranks, size_t capacity)
+{
+    size_t count = 0;
+    for (uint32_t rank = 0; rank < roster->job->ranks && count < capacity; rank++) {
+        if (roster->records[rank].presence == WIRE__PRESENCE__PRESENCE_DEAD) {
+            ranks[count++] = rank;
+        }
+    }
+    return count;
+}
+
 struct rank_list_text roster_name_ranks(const struct roster *roster, Wire__Presence presence)
 {
     struct rank_list list = {0};
@@ -205,4 +218,16 @@ void roster_broadcast(const struct roster *roster, const Wire__LinkMessage *mess
             link_send(&MEMBER_OF(entry)->link, message);
         }
     }
+}
+
+void roster_announce(const struct roster *roster, struct news news, const char *format, ...)
+{
+    char text[2 * REASON_LIMIT];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    Wire__Event event = job_log_news(roster->job, news, roster->epoch, text);
+    roster_broadcast(roster, LINK_MESSAGE(EVENT, event, &event));
 }

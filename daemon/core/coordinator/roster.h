@@ -76,8 +76,12 @@ static inline uint32_t roster_missing(const struct roster *roster)
     return roster->job->ranks - roster->registered - roster->left - roster->dead;
 }
 
-/* These two read the whole table. The caller frees the obstacle, which is empty for none. */
+/* These read the whole table. The caller frees the obstacle, which is empty for none. */
+size_t roster_list_dead(const struct roster *roster, uint32_t *ranks, size_t capacity);
 struct rank_list_text roster_name_ranks(const struct roster *roster, Wire__Presence presence);
 char *roster_describe_obstacle(const struct roster *roster);
 
 void roster_broadcast(const struct roster *roster, const Wire__LinkMessage *message);
+/* Logs an event here, and has every node record it. */
+void roster_announce(const struct roster *roster, struct news news, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));

@@ -25,6 +25,7 @@ struct round_plan {
     bool save;
     bool hold;
     bool then_stop;
+    bool unattended;
     bool may_fence;
 };
 

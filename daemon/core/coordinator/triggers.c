@@ -11,6 +11,7 @@
 struct turn {
     struct list entry;
     struct caller caller;
+    struct riders riders;
     struct round_plan plan;
     bool is_tethered;
 };
@@ -26,6 +27,7 @@ static void drop_turn(struct triggers *triggers, struct turn *turn)
 {
     list_remove(&turn->entry);
     triggers->queued--;
+    riders_clear(&turn->riders);
     free(turn);
 }
 
@@ -41,21 +43,61 @@ void triggers_clear(struct triggers *triggers)
         drop_turn(triggers, TURN_OF(entry));
     }
     round_destroy(triggers->round);
+    riders_clear(&triggers->riders);
     free(triggers->last_hold_ending);
 }
 
 /* For a request that no round will answer. */
-static void turn_away(struct triggers *triggers, struct caller caller, uint64_t round,
-                      Wire__Outcome outcome, const char *text)
+static Wire__RoundResult roundless_result(const struct triggers *triggers, Wire__Outcome outcome,
+                                          const char *text)
 {
     Wire__RoundResult result = WIRE__ROUND_RESULT__INIT;
     result.job_name = triggers->roster->job->name;
-    result.round = round;
     result.ranks = triggers->roster->job->ranks;
     result.nodes = triggers->roster->nodes;
     result.outcome = outcome;
     result.error = (char *)text;
+    return result;
+}
+
+static void turn_away(struct triggers *triggers, struct caller caller, uint64_t round,
+                      Wire__Outcome outcome, const char *text)
+{
+    Wire__RoundResult result = roundless_result(triggers, outcome, text);
+    result.round = round;
     outbox_put(triggers->outbox, caller, MESSAGE(ROUND_RESULT, round_result, &result));
+}
+
+static void fail_turn(struct triggers *triggers, struct turn *turn, Wire__Outcome outcome,
+                      const char *text)
+{
+    Wire__RoundResult result = roundless_result(triggers, outcome, text);
+    const Wire__Message *answer = MESSAGE(ROUND_RESULT, round_result, &result);
+    outbox_put(triggers->outbox, turn->caller, answer);
+    riders_answer(&turn->riders, triggers->outbox, answer);
+    drop_turn(triggers, turn);
+}
+
+static bool can_share(const struct round_plan *first, const struct round_plan *second)
+{
+    return first->unattended && second->unattended && first->save == second->save &&
+           first->then_stop == second->then_stop;
+}
+
+/* A launcher signals every rank at once, and all of them mean the same round. */
+static struct riders *find_ride(struct triggers *triggers, const struct round_plan *plan)
+{
+    struct riders *riders = NULL;
+    if (triggers->round && can_share(&triggers->round->plan, plan)) {
+        riders = &triggers->riders;
+    }
+    LIST_FOR_EACH (entry, &triggers->queue) {
+        if (!riders && can_share(&TURN_OF(entry)->plan, plan)) {
+            riders = &TURN_OF(entry)->riders;
+        }
+    }
+    size_t limit = (size_t)triggers->roster->job->ranks * REQUESTS_PER_RANK;
+    return riders && riders->count < limit ? riders : NULL;
 }
 
 static uint64_t or_default(uint64_t span_ns, uint64_t default_ns)
@@ -74,13 +116,17 @@ void triggers_add(struct triggers *triggers, struct caller caller, const Wire__T
         .save = triggers->roster->job->saves && !trigger->quiesce_only,
         .hold = trigger->hold != WIRE__HOLD__HOLD_NONE,
         .then_stop = trigger->then_stop,
+        .unattended = trigger->unattended && trigger->hold == WIRE__HOLD__HOLD_NONE,
     };
+    struct riders *ride = find_ride(triggers, &plan);
     if (plan.then_stop && !plan.save) {
         turn_away(triggers, caller, 0, WIRE__OUTCOME__OUTCOME_REFUSED,
                   trigger->quiesce_only
                       ? "stopping the job without saving it would lose its work"
                       : "the job has no snapshot directory, so stopping it would lose its work; "
                         "start it with --dir");
+    } else if (ride) {
+        riders_add(ride, caller);
     } else if (triggers->queued >= QUEUED_TRIGGER_LIMIT) {
         AUTO_FREE char *text = must_format("the job is at the limit of %d triggers that wait "
                                            "their turn",
@@ -137,9 +183,18 @@ void triggers_resume(struct triggers *triggers, struct caller caller, const Wire
 void triggers_hang_up(struct triggers *triggers, const struct member *member, uint64_t request)
 {
     LIST_FOR_EACH (entry, &triggers->queue) {
-        if (caller_is(TURN_OF(entry)->caller, member, request)) {
-            drop_turn(triggers, TURN_OF(entry));
+        struct turn *turn = TURN_OF(entry);
+        if (request == 0) {
+            riders_lose_member(&turn->riders, member);
         }
+        if (caller_is(turn->caller, member, request) && turn->plan.unattended) {
+            turn->caller.member = NULL;
+        } else if (caller_is(turn->caller, member, request)) {
+            drop_turn(triggers, turn);
+        }
+    }
+    if (request == 0) {
+        riders_lose_member(&triggers->riders, member);
     }
     if (caller_is(triggers->caller, member, request)) {
         triggers->caller.member = NULL;
@@ -151,8 +206,9 @@ void triggers_hang_up(struct triggers *triggers, const struct member *member, ui
 
 static void answer_with_result(struct triggers *triggers)
 {
-    outbox_put(triggers->outbox, triggers->caller,
-               MESSAGE(ROUND_RESULT, round_result, &triggers->round->result));
+    const Wire__Message *answer = MESSAGE(ROUND_RESULT, round_result, &triggers->round->result);
+    outbox_put(triggers->outbox, triggers->caller, answer);
+    riders_answer(&triggers->riders, triggers->outbox, answer);
     triggers->caller.member = NULL;
 }
 
@@ -162,6 +218,8 @@ static void attend_hold(struct triggers *triggers)
         cut_hold_short(triggers, "the command that asked for it has gone");
     } else if (!triggers->hold_announced) {
         triggers->hold_announced = true;
+        struct news news = {"round_held", LOG_LEVEL_INFO, triggers->round->result.round, NULL};
+        roster_announce(triggers->roster, news, "is held");
         answer_with_result(triggers);
     }
 }
@@ -182,16 +240,22 @@ static void show_progress(struct triggers *triggers)
                MESSAGE(ROUND_PROGRESS, round_progress, &progress));
 }
 
-static void log_result(const struct job *job, const Wire__RoundResult *result)
+static void announce_result(const struct roster *roster, const Wire__RoundResult *result)
 {
+    Wire__RoundResult figures = *result;
+    figures.job_name = "";
+    figures.error = "";
+    struct news news = {"round_ok", LOG_LEVEL_INFO, result->round, &figures};
     if (result->outcome != WIRE__OUTCOME__OUTCOME_OK) {
-        job_log(job, LOG_LEVEL_WARNING, result->round, "failed: %s", result->error);
+        news.kind = "round_failed";
+        news.level = LOG_LEVEL_WARNING;
+        roster_announce(roster, news, "failed: %s", result->error);
     } else if (result->snapshot > 0) {
-        job_log(job, LOG_LEVEL_INFO, result->round, "committed snapshot %" PRIu64 " in %s",
-                result->snapshot, duration_format(result->total_ns).text);
+        roster_announce(roster, news, "committed snapshot %" PRIu64 " in %s", result->snapshot,
+                        duration_format(result->total_ns).text);
     } else {
-        job_log(job, LOG_LEVEL_INFO, result->round, "was quiescent after %s",
-                duration_format(result->quiesce_ns).text);
+        roster_announce(roster, news, "was quiescent after %s",
+                        duration_format(result->quiesce_ns).text);
     }
 }
 
@@ -201,7 +265,7 @@ static void close_round(struct triggers *triggers)
     if (triggers->hold_announced && triggers->last_hold != round->result.round) {
         note_end_of_hold(triggers, round->result.error);
     }
-    log_result(triggers->roster->job, &round->result);
+    announce_result(triggers->roster, &round->result);
     answer_with_result(triggers);
     triggers->fence_spoiled |= round->spoiled_fence;
     triggers->told_to_exit |= round->told_to_exit;
@@ -218,7 +282,11 @@ static void open_round(struct triggers *triggers, struct turn *turn)
     triggers->is_tethered = turn->is_tethered;
     triggers->hold_announced = false;
     triggers->shown_bytes = 0;
+    triggers->riders = turn->riders;
+    turn->riders = (struct riders){0};
     triggers->round = round_start(triggers->roster, &turn->plan);
+    struct news news = {"round_started", LOG_LEVEL_DEBUG, triggers->round->result.round, NULL};
+    roster_announce(triggers->roster, news, "has begun");
     drop_turn(triggers, turn);
 }
 
@@ -257,8 +325,7 @@ static void serve_queue(struct triggers *triggers, bool ranks_may_come)
         return;
     }
     LIST_FOR_EACH (entry, &triggers->queue) {
-        turn_away(triggers, TURN_OF(entry)->caller, 0, WIRE__OUTCOME__OUTCOME_FAILED, unfitness);
-        drop_turn(triggers, TURN_OF(entry));
+        fail_turn(triggers, TURN_OF(entry), WIRE__OUTCOME__OUTCOME_FAILED, unfitness);
     }
 }
 
@@ -294,8 +361,7 @@ static void time_out_turn(struct triggers *triggers, struct turn *turn)
     AUTO_FREE char *text =
         must_format("timed out after %s, before its round could begin: %s",
                     duration_format(turn->plan.deadline_ns - turn->plan.asked_ns).text, cause);
-    turn_away(triggers, turn->caller, 0, WIRE__OUTCOME__OUTCOME_TIMEOUT, text);
-    drop_turn(triggers, turn);
+    fail_turn(triggers, turn, WIRE__OUTCOME__OUTCOME_TIMEOUT, text);
 }
 
 void triggers_tick(struct triggers *triggers)

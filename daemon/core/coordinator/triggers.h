@@ -13,6 +13,7 @@ struct triggers {
     struct round *round;  /* NULL between rounds */
     struct caller caller; /* who is owed the round's next result */
     struct caller holder; /* whose going ends the hold */
+    struct riders riders;
     bool is_tethered;
     bool hold_announced;
     uint64_t shown_bytes;

@@ -5,6 +5,7 @@
 
 #include "common/memory.h"
 #include "daemon/core/bounds.h"
+#include "daemon/core/events.h"
 #include "daemon/core/messages.h"
 #include "daemon/core/node/census.h"
 #include "daemon/core/node/relay.h"
@@ -18,6 +19,16 @@ static void replace_text(char **field, char *text)
 {
     free(*field);
     *field = text;
+}
+
+/* For what this node alone knows. */
+static void announce(const struct node *node, const char *kind, enum log_level level,
+                     const char *text, const char *detail)
+{
+    AUTO_FREE char *whole = must_format("%s%s", text, detail);
+    struct news news = {.kind = kind, .level = level};
+    Wire__Event event = job_log_news(node->job, news, node->summary.epoch, whole);
+    events_record(node->job, &event);
 }
 
 struct node *node_create(struct job *job, const char *host)
@@ -41,6 +52,7 @@ struct node *node_create(struct job *job, const char *host)
     node->summary.nodes = 1;
     node->summary.obstacle = must_copy_text("");
     node->summary.detail = must_copy_text("");
+    announce(node, "started", LOG_LEVEL_DEBUG, "has its first rank on ", host);
     return node;
 }
 
@@ -149,6 +161,8 @@ int node_admit(struct node *node, struct client *client, const Wire__Register *r
     rank->pid = (uint32_t)client->identity.pid;
     rank->presence = WIRE__PRESENCE__PRESENCE_REGISTERED;
     rank->told_to_exit = false;
+    rank->epoch = registration->epoch;
+    node->summary.epoch = greater_of(node->summary.epoch, registration->epoch);
     node->registered++;
     node->last_round = greater_of(node->last_round, registration->last_round);
     watch_for_abandonment(node);
@@ -204,6 +218,7 @@ static void end_job(struct node *node)
     node->end_ns = job_now_ns(node->job) + ENDED_JOB_LINGER_NS;
     requests_lose_link(node);
     requests_review(node);
+    events_end_job(node->job);
 }
 
 /* The coordinator is out of reach, so the local ranks are all that there is to judge by. */
@@ -215,19 +230,21 @@ static void end_job_unheard(struct node *node)
             rank_list_add(&dead, node->ranks[i]->number);
         }
     }
+    bool failed = dead.count > 0 || node->summary.state == WIRE__JOB_STATE__JOB_STATE_FAILED;
     node->summary.state =
-        dead.count > 0 ? WIRE__JOB_STATE__JOB_STATE_FAILED : WIRE__JOB_STATE__JOB_STATE_FINISHED;
+        failed ? WIRE__JOB_STATE__JOB_STATE_FAILED : WIRE__JOB_STATE__JOB_STATE_FINISHED;
     replace_text(&node->summary.detail,
                  must_format("%s died on this node; the coordinator could not be reached",
                              rank_list_format(&dead).text));
-    job_log(node->job, LOG_LEVEL_INFO, 0, "is over: %s", node->summary.detail);
+    announce(node, failed ? "failed" : "finished", LOG_LEVEL_INFO,
+             "is over: ", node->summary.detail);
     end_job(node);
 }
 
 void node_linked(struct node *node)
 {
     if (node->link_trouble) {
-        job_log(node->job, LOG_LEVEL_INFO, 0, "has reached its coordinator");
+        announce(node, "link_restored", LOG_LEVEL_INFO, "has reached its coordinator", "");
         replace_text(&node->link_trouble, NULL);
     }
     node->is_linked = true;
@@ -238,7 +255,8 @@ void node_linked(struct node *node)
 
 static void describe_lack_of_link(struct node *node)
 {
-    if (job_now_ns(node->job) >= node->incomplete_ns) {
+    if (job_now_ns(node->job) >= node->incomplete_ns &&
+        node->summary.state != WIRE__JOB_STATE__JOB_STATE_FAILED) {
         node->summary.state = WIRE__JOB_STATE__JOB_STATE_INCOMPLETE;
     }
     replace_text(&node->summary.detail,
@@ -249,7 +267,7 @@ void node_unlinked(struct node *node, const char *reason)
 {
     uint64_t now_ns = job_now_ns(node->job);
     if (!node->link_trouble) {
-        job_log(node->job, LOG_LEVEL_WARNING, 0, "has no link to its coordinator: %s", reason);
+        announce(node, "link_lost", LOG_LEVEL_WARNING, "has no link to its coordinator: ", reason);
     }
     replace_text(&node->link_trouble, must_copy_text(reason));
     node->uplink.handle = NULL;
@@ -270,6 +288,27 @@ void node_unlinked(struct node *node, const char *reason)
     watch_for_abandonment(node);
 }
 
+static void tell_of_fault(const struct node *node, Wire__Fault *fault)
+{
+    for (size_t i = 0; i < node->rank_count; i++) {
+        struct rank *rank = node->ranks[i];
+        if (rank->client && rank->epoch < fault->epoch) {
+            rank->epoch = fault->epoch;
+            client_send(rank->client, MESSAGE(FAULT, fault, fault));
+        }
+    }
+}
+
+static void pass_notice_on(const struct node *node, const Wire__Notice *notice)
+{
+    for (size_t i = 0; notice->message && i < notice->n_ranks; i++) {
+        const struct rank *rank = map_get(&node->ranks_by_number, notice->ranks[i]);
+        if (rank && rank->client) {
+            client_send(rank->client, notice->message);
+        }
+    }
+}
+
 static void take_bulletin(struct node *node, const Wire__Bulletin *bulletin)
 {
     const Wire__JobSummary *heard = bulletin->summary;
@@ -285,11 +324,16 @@ static void take_bulletin(struct node *node, const Wire__Bulletin *bulletin)
     node->backoff_ns = FIRST_BACKOFF_NS;
     node->summary.state = heard->state;
     node->summary.nodes = heard->nodes;
-    node->summary.epoch = heard->epoch;
+    node->summary.epoch = greater_of(node->summary.epoch, heard->epoch);
     node->summary.last_snapshot = heard->last_snapshot;
     node->summary.last_round = heard->last_round;
+    node->summary.stopped |= heard->stopped;
+    node->summary.aborted |= heard->aborted;
     replace_text(&node->summary.obstacle, reason_copy(heard->obstacle));
     replace_text(&node->summary.detail, reason_copy(heard->detail));
+    if (bulletin->fault) {
+        tell_of_fault(node, bulletin->fault);
+    }
     if (bulletin->over) {
         end_job(node);
     } else {
@@ -311,6 +355,12 @@ void node_receive(struct node *node, const Wire__LinkMessage *message)
         break;
     case WIRE__LINK_MESSAGE__BODY_ANSWER:
         requests_take_answer(node, message->answer->request, message->answer->message);
+        break;
+    case WIRE__LINK_MESSAGE__BODY_NOTICE:
+        pass_notice_on(node, message->notice);
+        break;
+    case WIRE__LINK_MESSAGE__BODY_EVENT:
+        events_record(node->job, message->event);
         break;
     default:
         break; /* from a later version */

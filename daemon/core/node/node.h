@@ -16,6 +16,7 @@ struct rank {
     Wire__Presence presence;
     Wire__RankState state;
     bool told_to_exit;
+    uint64_t epoch; /* the last that it has been told of */
 };
 
 struct node {

@@ -20,7 +20,7 @@ struct standing {
 struct relay *relay_create(struct node *node);
 void relay_destroy(struct relay *relay);
 
-void relay_take_order(struct relay *relay, const Wire__NodeOrder *order);
+void relay_take_order(struct relay *relay, const Wire__NodeOrder *from_above);
 void relay_take_report(struct rank *rank, const Wire__Report *report);
 void relay_take_progress(struct rank *rank, const Wire__SaveProgress *progress);
 

@@ -41,24 +41,60 @@ static bool is_a(const struct request *request, Wire__Message__BodyCase kind)
     return request->message->body_case == kind;
 }
 
-static void fail_round(struct request *request, Wire__Outcome outcome)
+static void send_result(const struct client *client, const Wire__Message *asked,
+                        Wire__RoundResult result)
 {
-    const Wire__JobSummary *summary = node_summary(request->node);
-    const char *state = "";
-    if (request->node->is_over) {
-        bool failed = summary->state == WIRE__JOB_STATE__JOB_STATE_FAILED;
-        state = failed ? "the job has failed" : "the job has finished";
+    if (asked->body_case == WIRE__MESSAGE__BODY_TRIGGER) {
+        result.tag = asked->trigger->tag;
     }
-    AUTO_FREE char *text =
-        must_format("%s%s%s", state, *state && *summary->detail ? ": " : "", summary->detail);
+    client_send(client, MESSAGE(ROUND_RESULT, round_result, &result));
+}
 
+static void send_failed_round(struct node *node, const struct client *client,
+                              const Wire__Message *asked, Wire__Outcome outcome, char *text)
+{
+    const Wire__JobSummary *summary = node_summary(node);
     Wire__RoundResult result = WIRE__ROUND_RESULT__INIT;
     result.job_name = summary->name;
     result.ranks = summary->ranks;
     result.nodes = summary->nodes;
     result.outcome = outcome;
     result.error = text;
-    client_send(request->client, MESSAGE(ROUND_RESULT, round_result, &result));
+    send_result(client, asked, result);
+}
+
+/* A rank can tell its triggers apart only by the tag in a result. */
+static void send_failure(struct node *node, const struct client *client, const Wire__Message *asked,
+                         Wire__Problem problem, char *text)
+{
+    if (client->role != CLIENT_TOOL && asked->body_case == WIRE__MESSAGE__BODY_TRIGGER) {
+        send_failed_round(node, client, asked, WIRE__OUTCOME__OUTCOME_FAILED, text);
+    } else {
+        client_send_failure(client, problem, "%s", text);
+    }
+}
+
+static bool is_a_notice(const struct request *request)
+{
+    return is_a(request, WIRE__MESSAGE__BODY_ABORT) || is_a(request, WIRE__MESSAGE__BODY_WARN);
+}
+
+/* For a request that the coordinator will not answer. */
+static void give_up(struct request *request, Wire__Outcome outcome)
+{
+    const Wire__JobSummary *summary = node_summary(request->node);
+    const char *state = *summary->detail ? "" : "no link to the coordinator";
+    if (request->node->is_over) {
+        bool failed = summary->state == WIRE__JOB_STATE__JOB_STATE_FAILED;
+        state = failed ? "the job has failed" : "the job has finished";
+    }
+    AUTO_FREE char *text =
+        must_format("%s%s%s", state, *state && *summary->detail ? ": " : "", summary->detail);
+    if (is_a_notice(request)) {
+        client_send_failure(request->client, WIRE__PROBLEM__PROBLEM_FAILED, "%s", text);
+    } else {
+        send_failed_round(request->node, request->client, request->message, outcome, text);
+    }
     destroy(request);
 }
 
@@ -105,14 +141,22 @@ static void review(struct request *request)
         request->stage = STAGE_IN_CENSUS;
         census_start_for_request(node, request->id, request->message->inspect->channels);
     } else if (node->is_over || is_a(request, WIRE__MESSAGE__BODY_RESUME)) {
-        fail_round(request, WIRE__OUTCOME__OUTCOME_FAILED);
+        give_up(request, WIRE__OUTCOME__OUTCOME_FAILED);
     } else if (job_now_ns(node->job) >= request->deadline_ns) {
-        fail_round(request, WIRE__OUTCOME__OUTCOME_TIMEOUT);
+        give_up(request, WIRE__OUTCOME__OUTCOME_TIMEOUT);
     }
 }
 
 void requests_add(struct node *node, struct client *client, const Wire__Message *message)
 {
+    if (requests_pending(client) >= REQUESTS_PER_RANK ||
+        wire__message__get_packed_size(message) > REQUEST_FRAME_LIMIT) {
+        AUTO_FREE char *text =
+            must_format("a rank is limited to %d requests at once, of %d bytes each",
+                        REQUESTS_PER_RANK, REQUEST_FRAME_LIMIT);
+        send_failure(node, client, message, WIRE__PROBLEM__PROBLEM_PAST_LIMIT, text);
+        return;
+    }
     struct request *request = must_alloc(1, sizeof *request);
     request->node = node;
     request->client = client;
@@ -123,6 +167,8 @@ void requests_add(struct node *node, struct client *client, const Wire__Message 
         uint64_t timeout_ns = message->trigger->timeout_ns;
         request->deadline_ns = deadline_after(job_now_ns(node->job),
                                               timeout_ns ? timeout_ns : DEFAULT_QUIESCE_TIMEOUT_NS);
+    } else if (is_a_notice(request)) {
+        request->deadline_ns = job_now_ns(node->job) + NOTICE_PATIENCE_NS;
     }
     list_append(&node->requests, &request->in_node);
     list_append(&client->requests, &request->in_client);
@@ -158,13 +204,26 @@ static struct request *find(const struct node *node, uint64_t id)
     return NULL;
 }
 
+static void pass_answer_on(const struct request *request, const Wire__Message *answer)
+{
+    const struct client *client = request->client;
+    if (answer->body_case == WIRE__MESSAGE__BODY_ROUND_RESULT) {
+        send_result(client, request->message, *answer->round_result);
+    } else if (answer->body_case == WIRE__MESSAGE__BODY_FAILURE) {
+        send_failure(request->node, client, request->message, answer->failure->problem,
+                     answer->failure->text);
+    } else if (client->role == CLIENT_TOOL || answer->body_case == WIRE__MESSAGE__BODY_DELIVERY) {
+        client_send(client, answer);
+    }
+}
+
 void requests_take_answer(struct node *node, uint64_t id, const Wire__Message *answer)
 {
     struct request *request = find(node, id);
     if (!request || !answer) {
         return;
     }
-    client_send(request->client, answer);
+    pass_answer_on(request, answer);
     if (begins_tethered_hold(request, answer)) {
         keep_as_holder(request);
     } else if (answer->body_case != WIRE__MESSAGE__BODY_ROUND_PROGRESS) {
@@ -172,14 +231,13 @@ void requests_take_answer(struct node *node, uint64_t id, const Wire__Message *a
     }
 }
 
-bool requests_are_pending(const struct client *client)
+size_t requests_pending(const struct client *client)
 {
+    size_t count = 0;
     LIST_FOR_EACH (entry, &client->requests) {
-        if (IN_CLIENT(entry)->stage != STAGE_HOLDING) {
-            return true;
-        }
+        count += IN_CLIENT(entry)->stage != STAGE_HOLDING;
     }
-    return false;
+    return count;
 }
 
 void requests_review(struct node *node)
@@ -213,7 +271,7 @@ void requests_lose_link(struct node *node)
         } else if (is_a(request, WIRE__MESSAGE__BODY_INSPECT)) {
             review(request);
         } else {
-            fail_round(request, WIRE__OUTCOME__OUTCOME_FAILED);
+            give_up(request, WIRE__OUTCOME__OUTCOME_FAILED);
         }
     }
 }

@@ -6,10 +6,11 @@
 
 #include "daemon/core/node/node.h"
 
-/* Takes an Inspect, a Trigger, a Resume or a Wait. */
+/* Takes an Inspect, a Trigger, a Resume, a Wait, an Abort or a Warn. */
 void requests_add(struct node *node, struct client *client, const Wire__Message *message);
 void requests_take_answer(struct node *node, uint64_t id, const Wire__Message *answer);
-bool requests_are_pending(const struct client *client);
+/* How many have yet to be answered. */
+size_t requests_pending(const struct client *client);
 
 /* Moves each request on, after a change in the job's state, its link or the time. */
 void requests_review(struct node *node);
