@@ -134,6 +134,21 @@ int duration_parse(const char *text, uint64_t *span_ns, struct error *error)
     return 0;
 }
 
+int interval_parse(const char *text, uint64_t *span_ns, struct error *error)
+{
+    char word[8] = "";
+    char extra = 0;
+    if (sscanf(text, "%7s %c", word, &extra) == 1 && strcasecmp(word, "auto") == 0) {
+        *span_ns = 0;
+        return 0;
+    }
+    int result = duration_parse(text, span_ns, error);
+    if (result == 0 && *span_ns == 0) {
+        return FAIL(error, EINVAL, "the time must be more than zero");
+    }
+    return result;
+}
+
 static struct duration_text format_decimal(uint64_t span_ns, uint64_t unit_ns, const char *unit)
 {
     struct duration_text result;

@@ -11,6 +11,9 @@
  */
 int duration_parse(const char *text, uint64_t *span_ns, struct error *error);
 
+/* The time between checkpoints: a duration above zero, or "auto", which gives zero. */
+int interval_parse(const char *text, uint64_t *span_ns, struct error *error);
+
 struct duration_text {
     char text[32];
 };

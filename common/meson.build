@@ -5,8 +5,12 @@ common_lib = static_library(
   'error.c',
   'map.c',
   'memory.c',
+  'moment.c',
+  'rank_ranges.c',
+  'signals.c',
   'size.c',
   'text.c',
+  'variables.c',
   include_directories: top_include,
   pic: true,
 )

@@ -1,0 +1,45 @@
+#include "common/signals.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/memory.h"
+
+#define SEPARATORS ", \t\r\n"
+
+static const int usable_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
+                                     SIGALRM, SIGTERM, SIGURG,  SIGXCPU};
+
+static int find_signal(const char *word)
+{
+    const char *name = strncasecmp(word, "SIG", 3) == 0 ? word + 3 : word;
+    for (size_t i = 0; i < COUNT_OF(usable_signals); i++) {
+        char digits[8];
+        snprintf(digits, sizeof digits, "%d", usable_signals[i]);
+        if (strcasecmp(name, sigabbrev_np(usable_signals[i])) == 0 || strcmp(word, digits) == 0) {
+            return usable_signals[i];
+        }
+    }
+    return 0;
+}
+
+int signals_parse(const char *text, sigset_t *signals, struct error *error)
+{
+    sigemptyset(signals);
+    AUTO_FREE char *copy = must_copy_text(text);
+    char *rest = NULL;
+    char *word = strtok_r(copy, SEPARATORS, &rest);
+    do {
+        int number = word ? find_signal(word) : 0;
+        if (number == 0) {
+            return FAIL(
+                error, EINVAL,
+                "\"%.64s\" is not one of HUP, INT, QUIT, USR1, USR2, ALRM, TERM, URG and XCPU",
+                word ? word : text);
+        }
+        sigaddset(signals, number);
+        word = strtok_r(NULL, SEPARATORS, &rest);
+    } while (word);
+    return 0;
+}
