@@ -53,6 +53,17 @@ static int parse_switch(const char *text, struct option_value *value, struct err
     return FAIL(error, EINVAL, "\"%s\" is neither 1 nor 0", text);
 }
 
+static int parse_count(const char *text, uint64_t *count, struct error *error)
+{
+    char digits[10];
+    char extra = 0;
+    if (sscanf(text, " %9[0-9] %c", digits, &extra) != 1) {
+        return FAIL(error, EINVAL, "\"%s\" is not a whole number of up to nine digits", text);
+    }
+    *count = strtoull(digits, NULL, 10);
+    return 0;
+}
+
 static int parse_value(enum option_kind kind, const char *text, struct option_value *value,
                        struct error *error)
 {
@@ -65,6 +76,8 @@ static int parse_value(enum option_kind kind, const char *text, struct option_va
         return parse_switch(text, value, error);
     case OPTION_SIZE:
         return size_parse(text, &value->number, error);
+    case OPTION_COUNT:
+        return parse_count(text, &value->number, error);
     case OPTION_DURATION:
         if (duration_parse(text, &value->number, error) < 0) {
             return -EINVAL;

@@ -34,7 +34,7 @@ int arguments_parse(struct arguments *arguments, const struct command *command, 
 bool arguments_has(const struct arguments *arguments, const char *name);
 /* NULL if it was not given. */
 const char *arguments_text(const struct arguments *arguments, const char *name);
-/* Nanoseconds or bytes; zero if it was not given. */
+/* Nanoseconds, bytes or a count; zero if it was not given. */
 uint64_t arguments_number(const struct arguments *arguments, const char *name);
 
 /* Prints the complaint and where to find help, and returns EXIT_USAGE. */

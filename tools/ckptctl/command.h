@@ -12,6 +12,7 @@ enum exit_status {
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,
     EXIT_NOT_FOUND = 3, /* no such daemon or job */
+    EXIT_STOPPED = 75,  /* as from a rank that stopped after a checkpoint */
 };
 
 enum option_kind {
@@ -19,6 +20,7 @@ enum option_kind {
     OPTION_TEXT,
     OPTION_DURATION, /* more than zero */
     OPTION_SIZE,
+    OPTION_COUNT, /* zero or more */
 };
 
 struct command_option {
@@ -45,6 +47,8 @@ struct command {
     size_t most_operands;
     /* The operands are another command line, so options end at the first of them. */
     bool runs_program;
+    /* The first operand is a JOB, so the command may have to run on another host. */
+    bool takes_job;
     const struct command_option *options; /* ends with a zeroed one */
     enum exit_status (*run)(const struct arguments *arguments);
 };
@@ -55,7 +59,10 @@ struct command {
     X(status)               \
     X(trigger)              \
     X(resume)               \
-    X(wait)
+    X(wait)                 \
+    X(events)               \
+    X(abort)                \
+    X(warn)
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;
 FOR_EACH_COMMAND(DECLARE_COMMAND)

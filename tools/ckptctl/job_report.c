@@ -54,6 +54,8 @@ json_t *job_json(const Wire__JobSummary *job)
     json_object_set_new(object, "last_round", json_count(job->last_round));
     json_object_set_new(object, "obstacle", json_text_or_null(job->obstacle));
     json_object_set_new(object, "detail", json_text_or_null(job->detail));
+    json_object_set_new(object, "stopped", json_boolean(job->stopped));
+    json_object_set_new(object, "aborted", json_boolean(job->aborted));
     json_object_set_new(object, "uid", json_count(job->uid));
     json_object_set_new(object, "aliases", aliases);
     return object;

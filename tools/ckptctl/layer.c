@@ -13,8 +13,7 @@
 
 const struct layer layers[] = {BUILT_LAYERS{0}};
 
-/* By its name, or else the first of that family. */
-static const struct layer *find_by_name(const char *name)
+const struct layer *layer_find(const char *name)
 {
     const struct layer *of_family = NULL;
     for (const struct layer *layer = layers; layer->name; layer++) {
@@ -30,7 +29,7 @@ static const struct layer *find_by_name(const char *name)
 
 bool layer_name_is_valid(const char *name)
 {
-    return find_by_name(name) || strcasecmp(name, "openmpi") == 0 || strcasecmp(name, "mpich") == 0;
+    return layer_find(name) || strcasecmp(name, "openmpi") == 0 || strcasecmp(name, "mpich") == 0;
 }
 
 char *layer_list_names(void)
@@ -117,7 +116,7 @@ int layer_choose(const char *program, const char *wanted, const struct layer **l
         return result;
     }
     if (wanted) {
-        *layer = find_by_name(wanted);
+        *layer = layer_find(wanted);
         if (*layer) {
             return 0;
         }

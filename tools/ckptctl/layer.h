@@ -9,10 +9,14 @@ struct layer {
     const char *name;        /* as in libckptclient-NAME.so */
     const char *family;      /* "openmpi" or "mpich" */
     const char *mpi_library; /* the one that it was built for */
+    const char *launcher;
 };
 
 /* Ends with a zeroed one. */
 extern const struct layer layers[];
+
+/* By its name, or else the first of that family. NULL if there is none. */
+const struct layer *layer_find(const char *name);
 
 /* True for the name of a layer, and for a family even if this installation has no layer for it. */
 bool layer_name_is_valid(const char *name);

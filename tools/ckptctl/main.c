@@ -1,12 +1,15 @@
 /* ckptctl: finds the command, parses its arguments and runs it. */
 #include <string.h>
+#include <unistd.h>
 
 #include "common/memory.h"
 #include "common/text.h"
+#include "common/variables.h"
 #include "config.h"
 #include "tools/ckptctl/arguments.h"
 #include "tools/ckptctl/help.h"
 #include "tools/ckptctl/output.h"
+#include "tools/ckptctl/remote.h"
 
 #define COMMAND_ADDRESS(name) &name##_command,
 const struct command *const commands[] = {FOR_EACH_COMMAND(COMMAND_ADDRESS) NULL};
@@ -26,8 +29,19 @@ static enum exit_status refuse_command(const char *word)
     return usage_error(NULL, "unknown command \"%s\"", word);
 }
 
-static enum exit_status run_command(const char *name, char **words)
+/* Parsing reorders the words, and another host must get them as they were typed. */
+static char **copy_words(char **words)
 {
+    size_t count = 0;
+    while (words[count]) {
+        count++;
+    }
+    return must_copy(words, count + 1, sizeof *words);
+}
+
+static enum exit_status run_command(char **words)
+{
+    const char *name = words[0];
     const struct command *const *command = commands;
     while (*command && strcmp((*command)->name, name) != 0) {
         command++;
@@ -37,14 +51,21 @@ static enum exit_status run_command(const char *name, char **words)
     }
     struct arguments arguments;
     struct error error;
-    if (arguments_parse(&arguments, *command, words, &error) < 0) {
+    AUTO_FREE char **parsed = copy_words(words + 1);
+    if (arguments_parse(&arguments, *command, parsed, &error) < 0) {
         return usage_error(*command, "%s", error.text);
     }
     if (arguments.wants_help) {
         help_print_command(*command);
         return EXIT_DONE;
     }
-    return (*command)->run(&arguments);
+    /* exec runs once for each rank, and doctor lists what it finds. */
+    bool checks_variables = *command == &exec_command;
+    if (!checks_variables && variables_check(environ, &error) < 0) {
+        complain("warning: %s", error.text);
+    }
+    enum exit_status status = remote_forward(&arguments, words);
+    return status == EXIT_DONE ? (*command)->run(&arguments) : status;
 }
 
 static enum exit_status run(char **words)
@@ -55,7 +76,7 @@ static enum exit_status run(char **words)
         return EXIT_USAGE;
     }
     if (strcmp(first, "help") == 0 && words[1]) {
-        return run_command(words[1], (char *[]){"--help", NULL});
+        return run_command((char *[]){words[1], "--help", NULL});
     }
     if (strcmp(first, "help") == 0 || strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0) {
         help_print_overview(stdout);
@@ -65,7 +86,7 @@ static enum exit_status run(char **words)
         puts("ckptctl " CKPTD_VERSION);
         return EXIT_DONE;
     }
-    return run_command(first, words + 1);
+    return run_command(words);
 }
 
 int main(int argc, char **argv)

@@ -9,18 +9,31 @@ objdump = find_program('objdump')
 layer_entries = []
 foreach mpi : mpis
   found = run_command('sh', '-c', find_soname, 'sh', mpi['library'], objdump, check: true)
-  layer_entries += '{"@0@", "@1@", "@2@"},'.format(mpi['name'], mpi['family'], found.stdout().strip())
+  # Debian's plain mpirun is whichever MPI the administrator chose.
+  launcher = fs.parent(mpi['mpicc']) / 'mpirun'
+  if fs.exists(launcher + '.' + mpi['family'])
+    launcher += '.' + mpi['family']
+  endif
+  layer_entries += '{"@0@", "@1@", "@2@", "@3@"},'.format(
+    mpi['name'], mpi['family'], found.stdout().strip(), launcher,
+  )
 endforeach
 configure_file(output: 'built_layers.h', configuration: {'BUILT_LAYERS': ' '.join(layer_entries)})
 
 ckptctl_sources = files(
   'arguments.c',
+  'child.c',
+  'commands/abort.c',
+  'commands/events.c',
   'commands/exec.c',
   'commands/resume.c',
   'commands/status.c',
   'commands/trigger.c',
   'commands/wait.c',
+  'commands/warn.c',
   'daemon.c',
+  'delivery.c',
+  'event_report.c',
   'help.c',
   'job_report.c',
   'layer.c',
@@ -29,15 +42,23 @@ ckptctl_sources = files(
   'parallel.c',
   'program.c',
   'rank_report.c',
+  'remote.c',
   'round_report.c',
+  'slurm.c',
   'survey.c',
   'table.c',
   'traffic_report.c',
 )
 
-executable(
+ckptctl = executable(
   'ckptctl',
   ckptctl_sources,
   dependencies: [proto_dep, dependency('jansson'), dependency('threads')],
   install: true,
+)
+
+install_data(
+  'completion.bash',
+  rename: 'ckptctl',
+  install_dir: get_option('datadir') / 'bash-completion' / 'completions',
 )

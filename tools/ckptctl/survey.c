@@ -166,6 +166,11 @@ void survey_clear(struct survey *survey)
     *survey = (struct survey){0};
 }
 
+const char *survey_answered_socket(const struct survey *survey, size_t index)
+{
+    return survey->listings[index].result == 0 ? survey->listings[index].path : NULL;
+}
+
 int survey_check(const struct survey *survey, struct error *error)
 {
     size_t troubles_left = survey->troubled_count;
@@ -232,10 +237,15 @@ static bool is_called(const Wire__JobSummary *job, void *name)
     return strcmp(job->name, name) == 0;
 }
 
-static bool has_id_prefix(const Wire__JobSummary *job, void *prefix)
+bool id_has_prefix(const char *id, const char *prefix)
 {
     size_t length = strlen(prefix);
-    return length >= SHORTEST_ID_PREFIX && strncasecmp(job->id, prefix, length) == 0;
+    return length >= SHORTEST_ID_PREFIX && strncasecmp(id, prefix, length) == 0;
+}
+
+static bool has_id_prefix(const Wire__JobSummary *job, void *prefix)
+{
+    return id_has_prefix(job->id, prefix);
 }
 
 static bool any_job(const struct survey *survey,

@@ -24,11 +24,17 @@ struct survey {
 void survey_take(struct survey *survey);
 void survey_clear(struct survey *survey);
 
+/* The socket of a listing, or NULL if no daemon answered there. */
+const char *survey_answered_socket(const struct survey *survey, size_t index);
+
 /*
  * Warns of each daemon that could not be asked. Fails if none answered, with -ENOENT if there is
  * none at all.
  */
 int survey_check(const struct survey *survey, struct error *error);
+
+/* Whether a user who typed `prefix` can mean this id. */
+bool id_has_prefix(const char *id, const char *prefix);
 
 /* Drops the jobs for which `keep` is false. */
 void survey_filter(struct survey *survey, bool (*keep)(const Wire__JobSummary *job, void *context),

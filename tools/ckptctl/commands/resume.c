@@ -62,6 +62,7 @@ const struct command resume_command = {
     .description = "Ends the hold that 'ckptctl trigger --hold' began. It succeeds only if every\n"
                    "rank confirms that it stayed stopped throughout.\n",
     .most_operands = 1,
+    .takes_job = true,
     .options = options,
     .run = run,
 };

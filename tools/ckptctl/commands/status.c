@@ -20,6 +20,7 @@ struct view {
     bool ranks;
     bool channels;
     bool json;
+    bool names;
     bool clears_screen;
 };
 
@@ -118,6 +119,10 @@ static enum exit_status show_jobs(const struct survey *survey, const struct view
     }
     if (view->json) {
         print_json(entries, count);
+    } else if (view->names) {
+        for (size_t i = 0; i < count; i++) {
+            say("%s", summary_of(&entries[i])->name);
+        }
     } else {
         print_tables(entries, count);
     }
@@ -160,7 +165,12 @@ static enum exit_status run(const struct arguments *arguments)
         .ranks = arguments_has(arguments, "ranks"),
         .channels = arguments_has(arguments, "channels"),
         .json = arguments_has(arguments, "json"),
+        .names = arguments_has(arguments, "names"),
     };
+    if (view.names && (view.ranks || view.channels || view.json)) {
+        return usage_error(&status_command,
+                           "--names goes with none of --ranks, --channels and --json");
+    }
     if (!arguments_has(arguments, "watch")) {
         return show(name, &view);
     }
@@ -180,6 +190,7 @@ static enum exit_status run(const struct arguments *arguments)
 static const struct command_option options[] = {
     {.name = "ranks", .help = "Show what each rank is doing, or waiting for"},
     {.name = "channels", .help = "Show messages sent and received for each pair of ranks"},
+    {.name = "names", .help = "Print only the jobs' names, one a line"},
     {.name = "watch", .help = "Show it again every second, until interrupted"},
     JSON_OPTION,
     {0},
@@ -193,6 +204,7 @@ const struct command status_command = {
                    "them, and it works on a job that hangs: --ranks then shows the call, the peer\n"
                    "and the tag that each rank waits in.\n",
     .most_operands = 1,
+    .takes_job = true,
     .options = options,
     .run = run,
 };

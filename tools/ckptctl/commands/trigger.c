@@ -1,25 +1,18 @@
 /* ckptctl trigger: runs a round on one job or on all, and reports how each ended. */
 #include <pthread.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "common/memory.h"
 #include "common/size.h"
 #include "tools/ckptctl/arguments.h"
+#include "tools/ckptctl/child.h"
 #include "tools/ckptctl/job_report.h"
 #include "tools/ckptctl/parallel.h"
 #include "tools/ckptctl/round_report.h"
 #include "tools/ckptctl/survey.h"
 
 enum {
-    NOT_RUN = -1,
-    /* As a shell reports them. */
-    STATUS_CANNOT_RUN = 127,
-    STATUS_SIGNAL_BASE = 128,
+    NOT_RUN = -1
 };
 
 /* What the rounds of one invocation share. */
@@ -126,22 +119,14 @@ static void *end_hold(void *item)
 /* Under --json the command's output goes to standard error, so that the JSON stays whole. */
 static int run_shell(const char *command, bool as_json)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    if (as_json) {
-        posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    const char *words[] = {"/bin/sh", "-c", command, NULL};
+    struct child shell;
+    struct error error;
+    if (child_start(&shell, words, as_json ? OUTPUT_TO_STDERR : OUTPUT_SHARED, &error) < 0) {
+        complain("%s", error.text);
     }
-    signal(SIGCHLD, SIG_DFL);
-    char *words[] = {"sh", "-c", (char *)command, NULL};
-    pid_t child = 0;
-    int problem = posix_spawn(&child, "/bin/sh", &actions, NULL, words, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    int status = 0;
-    if (problem != 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0) {
-        complain("cannot run /bin/sh: %s", strerror(problem != 0 ? problem : errno));
-        return STATUS_CANNOT_RUN;
-    }
-    return WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+    child_wait(&shell, NO_DEADLINE);
+    return shell.status;
 }
 
 static void run_rounds(struct batch *batch)
@@ -325,6 +310,7 @@ const struct command trigger_command = {
         "drained, the job is saved if it has a snapshot directory, and it runs on. If the\n"
         "round fails, the job runs on unharmed.\n",
     .most_operands = 1,
+    .takes_job = true,
     .options = options,
     .run = run,
 };

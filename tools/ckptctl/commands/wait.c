@@ -190,6 +190,7 @@ const struct command wait_command = {
         "  mpirun -n 4 ckptctl exec --name melt -- lmp -in in.melt &\n"
         "  ckptctl wait melt --until running --timeout 1m && ckptctl trigger melt\n",
     .most_operands = 1,
+    .takes_job = true,
     .options = options,
     .run = run,
 };
