@@ -38,6 +38,7 @@ subdir('daemon')
 subdir('libclient')
 subdir('tools')
 subdir('systemd')
+subdir('man')
 if get_option('tests')
   subdir('tests')
 endif

@@ -14,6 +14,7 @@ project_files() {
 # Those with a suffix are checked as part of the script that reads them in.
 shell_scripts() {
   project_files | xargs -0 awk 'FNR == 1 && /^#!.*[\/ ](ba)?sh$/ { print FILENAME } { nextfile }'
+  project_files '*.bash' | tr '\0' '\n'
 }
 
 clang_tool() {

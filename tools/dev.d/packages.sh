@@ -27,6 +27,7 @@ build_packages=(
 
 test_packages=(
   gfortran
+  groff-base
   hostname
   hpcc
   iproute2
