@@ -3,6 +3,7 @@
 from .build import Build, Mpi
 from .cluster import Cluster
 from .job import Job
+from .ledger import Ledger
 from .process import Process, Result, wait_until
 
-__all__ = ["Build", "Cluster", "Job", "Mpi", "Process", "Result", "wait_until"]
+__all__ = ["Build", "Cluster", "Job", "Ledger", "Mpi", "Process", "Result", "wait_until"]

@@ -12,6 +12,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 from .build import HARNESS_DIR
@@ -229,6 +230,17 @@ class Cluster:
         """User and system time of all the threads of a process, in steps of a clock tick."""
         user_ticks, system_ticks = self._stat(pid)[11:13]
         return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+
+    def cpu_share(self, pids, seconds=1.0):
+        """The share of one processor that these processes use together, over the next while."""
+
+        def used_ns():
+            threads = [task for pid in pids for task in (self.proc / str(pid) / "task").iterdir()]
+            return sum(int((task / "schedstat").read_text().split()[0]) for task in threads)
+
+        before_ns = used_ns()
+        time.sleep(seconds)
+        return (used_ns() - before_ns) / 1e9 / seconds
 
     def resident_bytes(self, pid):
         return int(self._read_proc(pid, "statm").split()[1]) * os.sysconf("SC_PAGE_SIZE")

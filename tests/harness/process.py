@@ -14,12 +14,12 @@ from dataclasses import dataclass
 TIMEOUT_S = 60
 
 
-def wait_until(condition, what, timeout=TIMEOUT_S):
+def wait_until(condition, what, timeout=TIMEOUT_S, interval=0.01):
     """Returns the first true value of condition(). `what` ends the phrase "waited for"."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
-        time.sleep(0.01)
+        time.sleep(interval)
     return value
 
 

@@ -4,6 +4,8 @@
 # NAME: its sources.
 mpi_programs = {
   'idle': files('idle.c'),
+  'ledger': files('ledger.c'),
+  'stuck': files('stuck.c'),
 }
 
 support_sources = files(
