@@ -3,14 +3,46 @@
 
 # NAME: its sources.
 mpi_programs = {
+  'cases': files(
+    'cases/blocked.c',
+    'cases/callbacks.c',
+    'cases/case.c',
+    'cases/collectives.c',
+    'cases/communicators.c',
+    'cases/delivery.c',
+    'cases/errors.c',
+    'cases/files.c',
+    'cases/large_counts.c',
+    'cases/main.c',
+    'cases/objects.c',
+    'cases/processes.c',
+    'cases/refusals.c',
+    'cases/requests.c',
+    'cases/sends.c',
+    'cases/stash.c',
+    'cases/stragglers.c',
+    'cases/synchronous.c',
+  ),
   'idle': files('idle.c'),
   'ledger': files('ledger.c'),
   'stuck': files('stuck.c'),
+  'random': files(
+    'random/collectives.c',
+    'random/file.c',
+    'random/main.c',
+    'random/message.c',
+    'random/patterns.c',
+    'random/teams.c',
+    'random/transfers.c',
+  ),
 }
 
 support_sources = files(
   'support/check.c',
+  'support/collective.c',
+  'support/completion.c',
   'support/pause.c',
+  'support/payload.c',
   'support/transcript.c',
 )
 

@@ -1,0 +1,71 @@
+/*
+ * Runs named cases on four ranks, many in one launch, and leaves a transcript for each rank.
+ *
+ *     mpirun -n 4 cases GROUP_OR_CASE...
+ */
+#include "tests/programs/cases/case.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name;
+    const struct test_case *cases;
+} groups[] = {
+    {"stash", stash_cases},
+    {"delivery", delivery_cases},
+    {"synchronous", synchronous_cases},
+    {"sends", send_cases},
+    {"requests", request_cases},
+    {"blocked", blocked_cases},
+    {"collectives", collective_cases},
+    {"stragglers", straggler_cases},
+    {"communicators", communicator_cases},
+    {"objects", object_cases},
+    {"callbacks", callback_cases},
+    {"errors", error_cases},
+    {"large_counts", large_count_cases},
+    {"files", file_cases},
+    {"refusals", refusal_cases},
+    {"processes", process_cases},
+};
+
+static void run_case(const struct test_case *test)
+{
+    test_set_subject(test->name);
+    test->run();
+    case_end();
+    CHECK(!arrives_soon(MPI_COMM_WORLD, MPI_ANY_SOURCE, MPI_ANY_TAG));
+    record("passed");
+    meet();
+}
+
+static void run_named(const char *name)
+{
+    bool known = false;
+    for (size_t i = 0; i < sizeof(groups) / sizeof(groups[0]); i++) {
+        bool whole_group = strcmp(name, groups[i].name) == 0;
+        known |= whole_group;
+        for (const struct test_case *test = groups[i].cases; test->name != NULL; test++) {
+            if (whole_group || strcmp(name, test->name) == 0) {
+                known = true;
+                run_case(test);
+            }
+        }
+    }
+    if (!known) {
+        CHECK_FAIL("there is no group or case \"%s\"", name);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    test_init(&argc, &argv, MPI_THREAD_SINGLE);
+    CHECK_EQUAL(world_size, CASE_RANKS);
+    CHECK(argc > 1);
+    for (int i = 1; i < argc; i++) {
+        run_named(argv[i]);
+    }
+    MPI_Finalize();
+    transcript_write();
+    return 0;
+}
