@@ -117,8 +117,9 @@ def wait_until_blocked(job, pause):
         wait_until(all_are_inside, f"the ranks to block as in {pause}")
 
 
-def bare_transcripts(cluster, mpi, command, directory, ranks=CASE_RANKS):
-    """Runs a program on the bare MPI, on one node, for the transcripts to compare with."""
-    pauses = Pauses(directory, ranks)
-    pauses.run_through(cluster.launch(mpi, command, ranks=ranks, bare=True, env=pauses.environment))
+def bare_transcripts(cluster, mpi, command, directory, hosts=None):
+    """Runs a program on the bare MPI, by default on one node, for transcripts to compare with."""
+    hosts = hosts or {"n1": CASE_RANKS}
+    pauses = Pauses(directory, sum(hosts.values()))
+    pauses.run_through(cluster.launch(mpi, command, hosts=hosts, bare=True, env=pauses.environment))
     return pauses.transcripts()

@@ -22,9 +22,12 @@ mpi_programs = {
     'cases/stash.c',
     'cases/stragglers.c',
     'cases/synchronous.c',
+    'cases/threads.c',
   ),
   'idle': files('idle.c'),
   'ledger': files('ledger.c'),
+  'load': files('load.c'),
+  'patterns': files('patterns.c'),
   'stuck': files('stuck.c'),
   'random': files(
     'random/collectives.c',
@@ -38,6 +41,7 @@ mpi_programs = {
 }
 
 support_sources = files(
+  'fortran/bridge.c',
   'support/check.c',
   'support/collective.c',
   'support/completion.c',
@@ -46,6 +50,7 @@ support_sources = files(
   'support/transcript.c',
 )
 
+gfortran = find_program('gfortran', required: false)
 program_deps = [dependency('threads'), cc.find_library('m')]
 
 foreach mpi : mpis
@@ -71,6 +76,21 @@ foreach mpi : mpis
       command: [
         'sh', '-c', 'mkdir -p "$2" && ln -f "$1" "$2/$3" && touch "$4"', 'place',
         '@INPUT@', meson.current_build_dir() / mpi['name'], name, '@OUTPUT@',
+      ],
+      build_by_default: true,
+    )
+  endforeach
+
+  # Meson need not know Fortran for these, and a machine without it only skips their tests.
+  mpifort = find_program(mpi['mpicc'].replace('mpicc', 'mpifort'), required: false)
+  foreach binding : gfortran.found() and mpifort.found() ? ['mpif_h', 'mpi', 'mpi_f08'] : []
+    custom_target(
+      'fortran_' + binding + '.' + mpi['name'],
+      input: ['fortran/bindings.F90', support],
+      output: 'fortran_' + binding + '.' + mpi['name'],
+      command: [
+        find_program('fortran/compile'), mpifort, mpi['family'], binding, '@OUTPUT@',
+        meson.current_build_dir() / mpi['name'], '@INPUT@',
       ],
       build_by_default: true,
     )

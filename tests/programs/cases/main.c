@@ -1,7 +1,9 @@
 /*
  * Runs named cases on four ranks, many in one launch, and leaves a transcript for each rank.
  *
- *     mpirun -n 4 cases GROUP_OR_CASE...
+ *     mpirun -n 4 cases [--multiple] GROUP_OR_CASE...
+ *
+ * --multiple asks for MPI_THREAD_MULTIPLE, which the group "threads" needs.
  */
 #include "tests/programs/cases/case.h"
 
@@ -27,6 +29,7 @@ static const struct {
     {"files", file_cases},
     {"refusals", refusal_cases},
     {"processes", process_cases},
+    {"threads", thread_cases},
 };
 
 static void run_case(const struct test_case *test)
@@ -59,10 +62,12 @@ static void run_named(const char *name)
 
 int main(int argc, char **argv)
 {
-    test_init(&argc, &argv, MPI_THREAD_SINGLE);
+    bool multiple = argc > 1 && strcmp(argv[1], "--multiple") == 0;
+    int first = multiple ? 2 : 1;
+    test_init(&argc, &argv, multiple ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     CHECK_EQUAL(world_size, CASE_RANKS);
-    CHECK(argc > 1);
-    for (int i = 1; i < argc; i++) {
+    CHECK(argc > first);
+    for (int i = first; i < argc; i++) {
         run_named(argv[i]);
     }
     MPI_Finalize();

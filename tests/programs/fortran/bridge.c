@@ -1,0 +1,38 @@
+/* The C half of the Fortran program: its checks, and calls that share handles with it. */
+#include "tests/programs/support/check.h"
+
+#include <mpi.h>
+
+void bridge_start(void);
+void bridge_check(int holds, int line);
+void bridge_isend(const int *value, int destination, int tag, MPI_Fint comm, MPI_Fint *request);
+void bridge_wait(MPI_Fint request, int *source);
+
+void bridge_start(void)
+{
+    MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &world_size);
+    test_set_subject("fortran");
+}
+
+void bridge_check(int holds, int line)
+{
+    if (!holds) {
+        check_fail("bindings.F90", line, "the condition is false");
+    }
+}
+
+void bridge_isend(const int *value, int destination, int tag, MPI_Fint comm, MPI_Fint *request)
+{
+    MPI_Request own;
+    MPI_Isend(value, 1, MPI_INT, destination, tag, MPI_Comm_f2c(comm), &own);
+    *request = MPI_Request_c2f(own);
+}
+
+void bridge_wait(MPI_Fint request, int *source)
+{
+    MPI_Request own = MPI_Request_f2c(request);
+    MPI_Status status;
+    MPI_Wait(&own, &status);
+    *source = status.MPI_SOURCE;
+}
