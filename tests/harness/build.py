@@ -54,6 +54,9 @@ class Mpi:
             "OMPI_MCA_pml": "ob1",
             "OMPI_MCA_btl": "^ofi,openib,uct",
             "OMPI_MCA_osc": "^ucx",
+            # Open MPI 5's collectives between nodes gather in the wrong order when a communicator's
+            # ranks are shuffled.
+            "OMPI_MCA_coll": "^han",
         }
 
 
