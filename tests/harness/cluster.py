@@ -21,6 +21,7 @@ from .process import TIMEOUT_S, Process, wait_until
 
 SYSTEM_SOCKET = "/run/ckptd/ckptd.sock"
 RUNTIME_DIR = "/run/tmp/ckptd"
+DISK = "/run/disk"
 # Marks what a command starts, since daemons and remote ranks do not stay its descendants.
 FAMILY_VARIABLE = "HARNESS_FAMILY"
 FOREIGN_VARIABLES = ("CKPTD_", "OMPI_", "PRTE_", "PMIX_", "HYDRA_", "SLURM_", "UCX_")
@@ -128,6 +129,10 @@ class Cluster:
 
     def ckptctl(self, *arguments, **options):
         return self.run([self.build.ckptctl, *arguments], **options)
+
+    def resize_disk(self, size):
+        """Of the file system at DISK, which all nodes share."""
+        self.run(["mount", "--options-mode=ignore", "-o", f"remount,size={size}", DISK]).check()
 
     def start_daemon(self, node="n1", socket=SYSTEM_SOCKET, arguments=(), **options):
         """At the default socket it is the node's system daemon, and jobs start no private one."""
@@ -244,6 +249,9 @@ class Cluster:
 
     def resident_bytes(self, pid):
         return int(self._read_proc(pid, "statm").split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    def descriptor_count(self, pid):
+        return len(os.listdir(self.proc / str(pid) / "fd"))
 
     def transcript(self):
         """What the background commands have printed, for the report of a failed test."""

@@ -3,6 +3,8 @@
 
 # NAME: its sources.
 mpi_programs = {
+  'bench-calls': files('bench/calls.c'),
+  'bench-memory': files('bench/memory.c'),
   'cases': files(
     'cases/blocked.c',
     'cases/callbacks.c',
@@ -28,6 +30,7 @@ mpi_programs = {
   'ledger': files('ledger.c'),
   'load': files('load.c'),
   'patterns': files('patterns.c'),
+  'stubborn': files('stubborn.c'),
   'stuck': files('stuck.c'),
   'random': files(
     'random/collectives.c',
@@ -98,3 +101,4 @@ foreach mpi : mpis
 endforeach
 
 shared_module('yield', 'support/yield.c', dependencies: cc.find_library('dl', required: false))
+executable('bench-fence', 'bench/fence.c', dependencies: dependency('pmix', include_type: 'system'))

@@ -1,0 +1,140 @@
+/*
+ * memory MIB [read]
+ *
+ * Holds so much random memory in each rank, or with "read" what an earlier "write" stored. It then
+ * obeys the driver's commands, which are the texts of the symbolic links command.1, command.2 and
+ * so on. Rank 0 answers each with "done N SECONDS", the longest that any rank took.
+ *
+ *   write    writes and syncs the memory, as plainly as can be
+ *   change   changes 1% of it, in one stretch
+ *   sweep    rewrites all of it, over and over, until the next command. Its answer is the time that
+ *            it lost against its median speed
+ *   quit
+ */
+#include "tests/programs/support/check.h"
+
+#include <fcntl.h>
+#include <mpi.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    WORDS_PER_MIB = (1 << 20) / sizeof(uint64_t),
+    MOST_SWEEPS = 100000,
+    NAME_SIZE = 32
+};
+
+static uint64_t *words;
+static size_t word_count;
+
+static void poll_mpi(void)
+{
+    int found = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+}
+
+static void fill(size_t first, size_t count)
+{
+    static uint64_t state = 88172645463325252;
+    for (size_t i = first; i < first + count; i++) {
+        state ^= state << 13;
+        state ^= state >> 7;
+        state ^= state << 17;
+        words[i] = state + (uint64_t)world_rank;
+    }
+}
+
+static void transfer(int flags)
+{
+    char name[NAME_SIZE];
+    snprintf(name, sizeof(name), "plain.%d", world_rank);
+    int fd = open(name, flags, 0600);
+    char *bytes = (char *)words;
+    for (size_t done = 0, size = word_count * sizeof(*words); done < size;) {
+        ssize_t count = flags == O_RDONLY ? read(fd, bytes + done, size - done)
+                                          : write(fd, bytes + done, size - done);
+        CHECK(count > 0);
+        done += (size_t)count;
+    }
+    CHECK(flags == O_RDONLY || fsync(fd) == 0);
+    close(fd);
+}
+
+static ssize_t read_command(int number, char command[NAME_SIZE])
+{
+    char name[NAME_SIZE];
+    snprintf(name, sizeof(name), "command.%d", number);
+    memset(command, 0, NAME_SIZE);
+    return readlink(name, command, NAME_SIZE - 1);
+}
+
+static int compare_times(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+static double sweep_until_command(int number)
+{
+    static double times[MOST_SWEEPS];
+    size_t count = 0;
+    double total = 0;
+    for (char command[NAME_SIZE]; count < MOST_SWEEPS && read_command(number, command) < 0;) {
+        double start = MPI_Wtime();
+        for (size_t first = 0; first < word_count; first += WORDS_PER_MIB) {
+            for (size_t i = first; i < first + WORDS_PER_MIB; i++) {
+                words[i]++;
+            }
+            poll_mpi();
+        }
+        times[count] = MPI_Wtime() - start;
+        total += times[count++];
+    }
+    qsort(times, count, sizeof(*times), compare_times);
+    return total - (double)count * times[count / 2];
+}
+
+static double obey(const char *command, int number)
+{
+    double start = MPI_Wtime();
+    if (strcmp(command, "sweep") == 0) {
+        return sweep_until_command(number + 1);
+    }
+    if (strcmp(command, "write") == 0) {
+        transfer(O_WRONLY | O_CREAT | O_EXCL);
+    } else if (strcmp(command, "change") == 0) {
+        fill(word_count / 100 * (size_t)(number % 100), word_count / 100);
+    }
+    return MPI_Wtime() - start;
+}
+
+int main(int argc, char **argv)
+{
+    test_init(&argc, &argv, MPI_THREAD_SINGLE);
+    CHECK(argc >= 2);
+    word_count = (size_t)test_number(argv[1]) * WORDS_PER_MIB;
+    words = test_allocate(word_count, sizeof(*words));
+    if (argc > 2) {
+        transfer(O_RDONLY);
+    } else {
+        fill(0, word_count);
+    }
+
+    char command[NAME_SIZE] = "";
+    for (int number = 1; strcmp(command, "quit") != 0; number++) {
+        while (read_command(number, command) < 0) {
+            poll_mpi();
+            usleep(200);
+        }
+        double seconds = obey(command, number);
+        MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+        if (world_rank == 0) {
+            printf("done %d %f\n", number, seconds);
+            fflush(stdout);
+        }
+    }
+    return MPI_Finalize();
+}
