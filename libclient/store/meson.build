@@ -1,0 +1,20 @@
+# Only the header: io.c compiles the hash in.
+xxhash_dep = dependency('libxxhash').partial_dependency(compile_args: true, includes: true)
+
+store_lib = static_library(
+  'store',
+  'arena.c',
+  'exits.c',
+  'io.c',
+  'launch.c',
+  'lock.c',
+  'manifest.c',
+  'part_reader.c',
+  'part_writer.c',
+  'reuse.c',
+  'start.c',
+  'store.c',
+  dependencies: [proto_dep, xxhash_dep, dependency('libzstd')],
+  pic: true,
+)
+store_dep = declare_dependency(link_with: store_lib, dependencies: proto_dep)

@@ -62,7 +62,9 @@ struct command {
     X(wait)                 \
     X(events)               \
     X(abort)                \
-    X(warn)
+    X(warn)                 \
+    X(list)                 \
+    X(verify)
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;
 FOR_EACH_COMMAND(DECLARE_COMMAND)

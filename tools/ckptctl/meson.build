@@ -26,9 +26,11 @@ ckptctl_sources = files(
   'commands/abort.c',
   'commands/events.c',
   'commands/exec.c',
+  'commands/list.c',
   'commands/resume.c',
   'commands/status.c',
   'commands/trigger.c',
+  'commands/verify.c',
   'commands/wait.c',
   'commands/warn.c',
   'daemon.c',
@@ -45,6 +47,7 @@ ckptctl_sources = files(
   'remote.c',
   'round_report.c',
   'slurm.c',
+  'snapshots.c',
   'survey.c',
   'table.c',
   'traffic_report.c',
@@ -53,7 +56,7 @@ ckptctl_sources = files(
 ckptctl = executable(
   'ckptctl',
   ckptctl_sources,
-  dependencies: [proto_dep, dependency('jansson'), dependency('threads')],
+  dependencies: [store_dep, dependency('jansson'), dependency('threads')],
   install: true,
 )
 

@@ -1,0 +1,119 @@
+#include "libclient/store/manifest.h"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+#include "libclient/store/io.h"
+
+#define MAGIC "ckptsnap"
+#define MAX_FILE_BYTES ((size_t)1 << 30)
+
+/* Little-endian. The message follows, then a hash of all that came before. */
+struct envelope {
+    char magic[8];
+    uint32_t format;
+    uint32_t message_bytes;
+};
+
+#define OVERHEAD (sizeof(struct envelope) + sizeof(uint64_t))
+
+int manifest_write(const char *path, const Store__Manifest *manifest, struct error *error)
+{
+    size_t message_bytes = store__manifest__get_packed_size(manifest);
+    size_t size = message_bytes + OVERHEAD;
+    AUTO_FREE uint8_t *bytes = size <= MAX_FILE_BYTES ? malloc(size) : NULL;
+    if (!bytes) {
+        return FAIL(error, ENOMEM, "cannot write %s: no memory for its %zu bytes", path, size);
+    }
+    struct envelope envelope = {.format = htole32(MANIFEST_FORMAT),
+                                .message_bytes = htole32((uint32_t)message_bytes)};
+    memcpy(envelope.magic, MAGIC, sizeof envelope.magic);
+    memcpy(bytes, &envelope, sizeof envelope);
+    store__manifest__pack(manifest, bytes + sizeof envelope);
+    uint64_t hash = htole64(io_hash(bytes, size - sizeof hash));
+    memcpy(bytes + size - sizeof hash, &hash, sizeof hash);
+
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 || io_write_at(fd, bytes, size, 0) < 0 || fsync(fd) < 0) {
+        return error_from_errno(error, "cannot write %s", path);
+    }
+    return 0;
+}
+
+static int decode(const char *path, const uint8_t *bytes, size_t size, Store__Manifest **manifest,
+                  struct error *error)
+{
+    struct envelope envelope;
+    uint64_t hash = 0;
+    memcpy(&envelope, bytes, sizeof envelope);
+    memcpy(&hash, bytes + size - sizeof hash, sizeof hash);
+    if (memcmp(envelope.magic, MAGIC, sizeof envelope.magic) != 0 ||
+        le32toh(envelope.message_bytes) != size - OVERHEAD ||
+        le64toh(hash) != io_hash(bytes, size - sizeof hash)) {
+        return FAIL(error, EBADMSG, "%s is damaged: its checksum does not match", path);
+    }
+    if (le32toh(envelope.format) > MANIFEST_FORMAT) {
+        return FAIL(error, EPROTONOSUPPORT,
+                    "%s is in the newer format %u, and this ckptd reads up to format %d; "
+                    "use the release that wrote it, or a later one",
+                    path, le32toh(envelope.format), MANIFEST_FORMAT);
+    }
+    *manifest = store__manifest__unpack(NULL, size - OVERHEAD, bytes + sizeof envelope);
+    if (!*manifest || (*manifest)->n_parts == 0) {
+        manifest_free(*manifest);
+        *manifest = NULL;
+        return FAIL(error, EBADMSG, "%s is damaged: it does not describe a snapshot", path);
+    }
+    return 0;
+}
+
+int manifest_read(const char *path, Store__Manifest **manifest, struct error *error)
+{
+    *manifest = NULL;
+    struct stat status;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0) {
+        return error_from_errno(error, "cannot open %s", path);
+    }
+    size_t size = (size_t)status.st_size;
+    if (size < OVERHEAD || size > MAX_FILE_BYTES) {
+        return FAIL(error, EBADMSG, "%s is damaged: it has %zu bytes", path, size);
+    }
+    AUTO_FREE uint8_t *bytes = calloc(1, size);
+    if (!bytes || io_read_at(fd, bytes, size, 0) < 0) {
+        return error_from_errno(error, "cannot read %s", path);
+    }
+    return decode(path, bytes, size, manifest, error);
+}
+
+void manifest_free(Store__Manifest *manifest)
+{
+    if (manifest) {
+        store__manifest__free_unpacked(manifest, NULL);
+    }
+}
+
+uint64_t manifest_bytes(const Store__Manifest *manifest)
+{
+    uint64_t bytes = 0;
+    for (size_t rank = 0; rank < manifest->n_parts; rank++) {
+        bytes += manifest->parts[rank]->bytes;
+    }
+    return bytes;
+}
+
+const char *manifest_kind_name(const Store__Manifest *manifest)
+{
+    switch (manifest->kind) {
+    case STORE__KIND__KIND_IMAGE:
+        return "image";
+    case STORE__KIND__KIND_REGIONS:
+        return "regions";
+    default:
+        return "unknown";
+    }
+}

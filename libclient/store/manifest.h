@@ -1,0 +1,19 @@
+/* The manifest's file: an envelope that never changes, around a Manifest message. */
+#pragma once
+
+#include "common/error.h"
+#include "proto/snapshot.pb-c.h"
+
+/* The newest format that this release reads, and the one that it writes. */
+#define MANIFEST_FORMAT 1
+
+/* Creates the file, and syncs it. */
+int manifest_write(const char *path, const Store__Manifest *manifest, struct error *error);
+
+/* Fails with -EBADMSG if it is damaged, and -EPROTONOSUPPORT if it is whole but too new. */
+int manifest_read(const char *path, Store__Manifest **manifest, struct error *error);
+void manifest_free(Store__Manifest *manifest);
+
+/* Of all the ranks' files. */
+uint64_t manifest_bytes(const Store__Manifest *manifest);
+const char *manifest_kind_name(const Store__Manifest *manifest);

@@ -1,0 +1,99 @@
+/* ckptctl verify: checks every byte of every snapshot in a directory against its checksum. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+#include "common/size.h"
+#include "libclient/store/manifest.h"
+#include "libclient/store/part_reader.h"
+#include "libclient/store/store.h"
+#include "tools/ckptctl/arguments.h"
+#include "tools/ckptctl/output.h"
+#include "tools/ckptctl/snapshots.h"
+
+static int verify_part(const char *directory, const Store__Manifest *manifest, uint32_t rank,
+                       struct error *error)
+{
+    AUTO_FREE char *path = store_part_path(directory, manifest->id, SNAPSHOT_COMMITTED, rank);
+    struct part_reader reader;
+    int result = part_reader_open(&reader, path, manifest->parts[rank], error);
+    if (result == 0) {
+        result = part_reader_verify(&reader, error);
+    }
+    part_reader_close(&reader);
+    return result;
+}
+
+static bool verify_snapshot(const char *directory, struct snapshot *snapshot)
+{
+    const Store__Manifest *manifest = snapshot->manifest;
+    bool is_good = manifest != NULL;
+    for (uint32_t rank = 0; is_good && rank < manifest->n_parts; rank++) {
+        progress_show("Verifying snapshot %" PRIu64 ": rank %" PRIu32 " of %zu", snapshot->id, rank,
+                      manifest->n_parts);
+        is_good = verify_part(directory, manifest, rank, &snapshot->problem) == 0;
+    }
+    progress_clear();
+    return is_good;
+}
+
+static void print_verdict(const struct snapshot *snapshot, bool is_good)
+{
+    if (is_good) {
+        size_t ranks = snapshot->manifest->n_parts;
+        say("Snapshot %" PRIu64 " is good: %zu rank%s, %s.", snapshot->id, ranks, plural(ranks),
+            size_format(manifest_bytes(snapshot->manifest)).text);
+    } else {
+        say("Snapshot %" PRIu64 " cannot be restored: %s", snapshot->id, snapshot->problem.text);
+    }
+}
+
+static enum exit_status run(const struct arguments *arguments)
+{
+    AUTO_SNAPSHOTS struct snapshots snapshots;
+    struct error error;
+    if (snapshots_read(&snapshots, arguments->operands[0], &error) < 0) {
+        complain("%s", error.text);
+        return EXIT_FAILED;
+    }
+    json_t *list = arguments_has(arguments, "json") ? json_array() : NULL;
+    size_t good = 0;
+    size_t bad = 0;
+    for (size_t i = 0; i < snapshots.count; i++) {
+        struct snapshot *snapshot = &snapshots.items[i];
+        bool is_good = verify_snapshot(snapshots.directory, snapshot);
+        if (!is_good && access(snapshot->path, F_OK) < 0 && errno == ENOENT) {
+            continue; /* a running job has just made room for a newer one */
+        }
+        good += is_good;
+        bad += !is_good;
+        if (list) {
+            json_t *object = snapshot_json(snapshot);
+            json_object_set_new(object, "ok", json_boolean(is_good));
+            json_array_append_new(list, object);
+        } else {
+            print_verdict(snapshot, is_good);
+        }
+    }
+    if (list) {
+        json_print(json_pack("{so}", "snapshots", list));
+    }
+    if (good + bad == 0) {
+        complain("there are no snapshots in %s", snapshots.directory);
+    }
+    return good > 0 && bad == 0 ? EXIT_DONE : EXIT_FAILED;
+}
+
+static const struct command_option options[] = {JSON_OPTION, {0}};
+
+const struct command verify_command = {
+    .name = "verify",
+    .summary = "Check the snapshots in a directory for damage",
+    .operands = "DIR",
+    .description = "Reads every snapshot in DIR and checks it against its checksums. It fails if\n"
+                   "one is damaged, or if there is none. It needs no daemon.\n",
+    .least_operands = 1,
+    .most_operands = 1,
+    .options = options,
+    .run = run,
+};
