@@ -15,6 +15,8 @@
 #include "libclient/runtime/follower.h"
 #include "libclient/runtime/gate_keeper.h"
 #include "libclient/runtime/readings.h"
+#include "libclient/runtime/schedule.h"
+#include "libclient/runtime/stop_signal.h"
 
 #define SHORTEST_RETRY_NS (10 * NS_PER_MS)
 #define LONGEST_RETRY_NS NS_PER_S
@@ -49,6 +51,8 @@ static void handle_message(const Wire__Message *message)
         follower_take_order(message->order);
     } else if (message->body_case == WIRE__MESSAGE__BODY_QUERY) {
         answer_query(message->query);
+    } else if (message->body_case == WIRE__MESSAGE__BODY_ROUND_RESULT) {
+        schedule_take_result(message->round_result);
     }
 }
 
@@ -74,6 +78,7 @@ static void reconnect_when_due(void)
 {
     /* A failed send may have closed the connection since the round was last looked at. */
     follower_abort("lost its daemon, and ran on");
+    schedule_lose_result();
     if (clock_now_ns() < agent.next_retry_ns) {
         return;
     }
@@ -113,6 +118,9 @@ static void sleep_until_needed(int doorbell_fd)
     if (searches_for_obstacles() && agent.next_search_ns < deadline_ns) {
         deadline_ns = agent.next_search_ns;
     }
+    if (schedule_deadline_ns() < deadline_ns) {
+        deadline_ns = schedule_deadline_ns();
+    }
     if (doorbell_fd < 0) {
         /* Out of descriptors: look often instead. */
         uint64_t soon_ns = clock_now_ns() + SHORTEST_RETRY_NS;
@@ -122,6 +130,7 @@ static void sleep_until_needed(int doorbell_fd)
         {.fd = doorbell_fd, .events = POLLIN},
         {.fd = session.channel.fd, .events = POLLIN},
         {.fd = follower_fd(), .events = POLLIN},
+        {.fd = schedule_fd(), .events = POLLIN},
     };
     poll(watched, COUNT_OF(watched), deadline_poll_ms(deadline_ns));
     if (watched[0].revents) {
@@ -153,6 +162,7 @@ static bool rejoin(void)
     if (joined == JOIN_FATAL) {
         _exit(EXIT_FAILURE);
     }
+    schedule_start();
     gate_open();
     return joined == JOIN_DONE;
 }
@@ -194,6 +204,7 @@ static void *serve(void *unused)
         }
         search_for_obstacle_when_due();
         session_update_state();
+        schedule_advance();
         sleep_until_needed(doorbell_fd);
     }
     doorbell_close();
@@ -232,8 +243,10 @@ enum join_result agent_start(const struct rank_setup *setup)
     gate_prepare(setup->transport);
     enum join_result result = join_job();
     if (result != JOIN_DONE) {
+        stop_signal_release();
         return result;
     }
+    schedule_start();
     agent.retry_delay_ns = SHORTEST_RETRY_NS;
     pthread_atfork(NULL, NULL, after_fork_in_child);
     int failure = start_thread();

@@ -7,6 +7,7 @@ pmix_headers_dep = dependency('pmix', include_type: 'system').partial_dependency
 runtime_lib = static_library(
   'runtime',
   'agent.c',
+  'aliases.c',
   'align.c',
   'doorbell.c',
   'fence.c',
@@ -18,12 +19,14 @@ runtime_lib = static_library(
   'locate.c',
   'obstacle.c',
   'readings.c',
+  'schedule.c',
   'session.c',
   'spawn.c',
+  'stop_signal.c',
   dependencies: [proto_dep, pmix_headers_dep],
   pic: true,
 )
 runtime_dep = declare_dependency(
   link_with: runtime_lib,
-  dependencies: [proto_dep, dependency('threads')],
+  dependencies: [proto_dep, dependency('threads'), cc.find_library('m')],
 )

@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "libclient/runtime/aliases.h"
 #include "libclient/runtime/fence.h"
 #include "libclient/runtime/half.h"
 #include "libclient/runtime/obstacle.h"
@@ -129,6 +130,9 @@ static int send_registration(struct error *error)
     registration.last_round = session.last_round;
     registration.state = &state;
     registration.saves = session.directory != NULL;
+    struct aliases aliases __attribute__((cleanup(aliases_clear))) = aliases_find();
+    registration.aliases = aliases.names;
+    registration.n_aliases = aliases.count;
 
     Wire__Message message = WIRE__MESSAGE__INIT;
     message.body_case = WIRE__MESSAGE__BODY_REGISTRATION;

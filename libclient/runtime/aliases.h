@@ -1,0 +1,17 @@
+/* The other names of a job: those that its batch system and its supervisor know it by. */
+#pragma once
+
+#include <stddef.h>
+
+enum {
+    MOST_ALIASES = 4
+};
+
+struct aliases {
+    char *names[MOST_ALIASES];
+    size_t count;
+};
+
+/* From the current launcher's environment. */
+struct aliases aliases_find(void);
+void aliases_clear(struct aliases *aliases);
