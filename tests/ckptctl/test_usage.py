@@ -30,6 +30,15 @@ MISTAKES = [
     (["exec"], "exec needs"),
     (["exec", "--mpi", "lam", "true"], 'unknown MPI "lam"'),
     (["exec", "--stash-limit", "lots", "true"], '"lots" is not a size'),
+    (["exec", "--interval=1h", "true"], "--interval needs --dir"),
+    (["exec", "--dir=d", "--interval=often", "true"], "--interval: 'often' is not a duration"),
+    (["exec", "--dir=d", "--interval=1h", "--mtbf=9h", "true"], "--mtbf needs --interval auto"),
+    (["exec", "--dir=d", "--on-signal=KILL", "true"], '--on-signal: "KILL" is not one of'),
+    (["exec", "--dir=d", "--deadline=+1h", "true"], "--deadline needs --before-deadline"),
+    (["exec", "--dir=d", "--deadline=noon", "true"], '"noon" is not a date and time'),
+    (["supervise"], "supervise needs"),
+    (["supervise", "--requeue", "true"], "only inside a Slurm job"),
+    (["supervise", "--max-restarts=-1", "true"], "not a whole number"),
     (["bad\x1b[2J\nword"], r'"bad\x1b[2J\nword"'),
 ]
 
@@ -45,6 +54,14 @@ def test_a_mistake_is_named(ckptctl, words, message):
 def test_a_bad_variable_is_named(ckptctl):
     result = ckptctl("exec", "true", env={"CKPTD_REQUIRE": "perhaps"}).check(2)
     assert 'CKPTD_REQUIRE: "perhaps" is neither 1 nor 0' in result.stderr
+
+
+def test_an_unknown_variable_is_a_warning_unless_checkpoints_are_required(ckptctl):
+    env = {"CKPTD_DRI": "snapshots"}
+    message = "unknown variable CKPTD_DRI (did you mean CKPTD_DIR?)"
+    assert message in ckptctl("exec", "true", env=env).check().stderr
+    assert message in ckptctl("exec", "--require", "true", env=env).check(2).stderr
+    assert message in ckptctl("status", env=env).check(3).stderr
 
 
 def test_no_command_gets_the_overview_as_an_error(ckptctl):

@@ -64,7 +64,9 @@ struct command {
     X(abort)                \
     X(warn)                 \
     X(list)                 \
-    X(verify)
+    X(verify)               \
+    X(supervise)            \
+    X(doctor)
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;
 FOR_EACH_COMMAND(DECLARE_COMMAND)

@@ -1,10 +1,12 @@
 #include "tools/ckptctl/help.h"
 
+#include <string.h>
+
 #include "common/endpoint.h"
 #include "common/memory.h"
 
 enum {
-    OPTION_COLUMN_WIDTH = 20
+    OPTION_COLUMN_WIDTH = 19
 };
 
 void help_print_overview(FILE *stream)
@@ -38,7 +40,11 @@ static void print_option(const struct command_option *option)
 {
     AUTO_FREE char *spelling =
         must_format("--%s %s", option->name, option->placeholder ? option->placeholder : "");
-    printf("  %-*s %s\n", OPTION_COLUMN_WIDTH, spelling, option->help);
+    bool fits = strlen(spelling) <= OPTION_COLUMN_WIDTH;
+    if (!fits) {
+        printf("  %s\n", spelling);
+    }
+    printf("  %-*s %s\n", OPTION_COLUMN_WIDTH, fits ? spelling : "", option->help);
     if (option->variable) {
         printf("  %-*s (or %s%s)\n", OPTION_COLUMN_WIDTH, "", option->variable,
                option->kind == OPTION_FLAG ? "=1" : "");

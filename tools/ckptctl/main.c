@@ -60,7 +60,7 @@ static enum exit_status run_command(char **words)
         return EXIT_DONE;
     }
     /* exec runs once for each rank, and doctor lists what it finds. */
-    bool checks_variables = *command == &exec_command;
+    bool checks_variables = *command == &exec_command || *command == &doctor_command;
     if (!checks_variables && variables_check(environ, &error) < 0) {
         complain("warning: %s", error.text);
     }

@@ -17,18 +17,29 @@ foreach mpi : mpis
   layer_entries += '{"@0@", "@1@", "@2@", "@3@"},'.format(
     mpi['name'], mpi['family'], found.stdout().strip(), launcher,
   )
+  executable(
+    'probe-' + mpi['name'],
+    'probe.c',
+    include_directories: top_include,
+    dependencies: mpi['dep'],
+    install: true,
+    install_dir: private_dir,
+  )
 endforeach
 configure_file(output: 'built_layers.h', configuration: {'BUILT_LAYERS': ' '.join(layer_entries)})
 
 ckptctl_sources = files(
   'arguments.c',
+  'attempt.c',
   'child.c',
   'commands/abort.c',
+  'commands/doctor.c',
   'commands/events.c',
   'commands/exec.c',
   'commands/list.c',
   'commands/resume.c',
   'commands/status.c',
+  'commands/supervise.c',
   'commands/trigger.c',
   'commands/verify.c',
   'commands/wait.c',
@@ -36,6 +47,7 @@ ckptctl_sources = files(
   'daemon.c',
   'delivery.c',
   'event_report.c',
+  'forwarding.c',
   'help.c',
   'job_report.c',
   'layer.c',
@@ -51,6 +63,8 @@ ckptctl_sources = files(
   'survey.c',
   'table.c',
   'traffic_report.c',
+  'trial.c',
+  'unattended.c',
 )
 
 ckptctl = executable(

@@ -2,21 +2,37 @@
  * ckptctl exec: runs once per rank, under the launcher. It turns its options into the variables
  * that the layer reads, preloads the layer, and becomes the program.
  */
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/memory.h"
+#include "common/variables.h"
 #include "config.h"
 #include "tools/ckptctl/arguments.h"
+#include "tools/ckptctl/forwarding.h"
 #include "tools/ckptctl/layer.h"
 #include "tools/ckptctl/output.h"
 #include "tools/ckptctl/program.h"
+#include "tools/ckptctl/unattended.h"
 
 static const struct command_option options[] = {
     {"name", OPTION_TEXT, "NAME", "The job's name. Default: the program's", "CKPTD_NAME"},
     {"require", OPTION_FLAG, NULL, "Fail at once if the job cannot be checkpointed",
      "CKPTD_REQUIRE"},
+    {"dir", OPTION_TEXT, "DIR", "Where snapshots go. Without it, a round only quiesces",
+     "CKPTD_DIR"},
+    {"interval", OPTION_TEXT, "TIME", "Checkpoint this often, or \"auto\" for the best period",
+     "CKPTD_INTERVAL"},
+    {"mtbf", OPTION_DURATION, "TIME", "Mean time between failures, for \"auto\". Default: 24h",
+     "CKPTD_MTBF"},
+    {"on-signal", OPTION_TEXT, "LIST", "Checkpoint and stop on these signals, like USR2,TERM",
+     "CKPTD_ON_SIGNAL"},
+    {"before-deadline", OPTION_DURATION, "TIME",
+     "Checkpoint and stop this long before the job's end", "CKPTD_BEFORE_DEADLINE"},
+    {"deadline", OPTION_TEXT, "WHEN", "That end, if not Slurm's: 2031-05-17T18:30 or +12h",
+     "CKPTD_DEADLINE"},
     {"mpi", OPTION_TEXT, "NAME", "openmpi or mpich, if the program does not show which",
      "CKPTD_MPI"},
     {"stash-limit", OPTION_SIZE, "SIZE", "The most that a rank holds of drained messages, like 2G",
@@ -90,6 +106,18 @@ static int prepare_layer(const struct arguments *arguments, const char *program,
     return layer_preload(layer, error);
 }
 
+static int check_variables(const struct arguments *arguments, struct error *error)
+{
+    int result = variables_check(environ, error);
+    if (result == 0 || arguments_has(arguments, "require")) {
+        return result;
+    }
+    if (speaks_for_node()) {
+        complain("warning: %s", error->text);
+    }
+    return 0;
+}
+
 static enum exit_status run(const struct arguments *arguments)
 {
     const char *mpi = arguments_text(arguments, "mpi");
@@ -98,10 +126,15 @@ static enum exit_status run(const struct arguments *arguments)
         return usage_error(&exec_command, "unknown MPI \"%s\" (layers: %s)", mpi, names);
     }
     struct error error;
+    if (unattended_check(arguments, &error) < 0 || check_variables(arguments, &error) < 0) {
+        return usage_error(&exec_command, "%s", error.text);
+    }
     AUTO_FREE char *program = NULL;
+    unattended_mask_signals(arguments, SIG_BLOCK);
+    forwarding_receive();
     export_options(arguments);
     if (program_find(arguments->operands[0], &program, &error) < 0 ||
-        make_paths_absolute(&error) < 0) {
+        make_paths_absolute(&error) < 0 || unattended_export_deadline(arguments, &error) < 0) {
         complain("%s", error.text);
         return EXIT_FAILED;
     }
@@ -111,6 +144,7 @@ static enum exit_status run(const struct arguments *arguments)
             complain("the job cannot be checkpointed: %s", error.text);
             return EXIT_FAILED;
         }
+        unattended_mask_signals(arguments, SIG_UNBLOCK);
         if (speaks_for_node()) {
             complain("warning: running without checkpoints: %s", error.text);
         }

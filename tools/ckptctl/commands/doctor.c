@@ -1,0 +1,176 @@
+/* ckptctl doctor: checks this host and this installation, and says how to mend what is wrong. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+#include "common/variables.h"
+#include "config.h"
+#include "tools/ckptctl/arguments.h"
+#include "tools/ckptctl/child.h"
+#include "tools/ckptctl/output.h"
+#include "tools/ckptctl/survey.h"
+#include "tools/ckptctl/trial.h"
+
+enum verdict {
+    VERDICT_OK,
+    VERDICT_WARNING,
+    VERDICT_FAILED
+};
+
+struct findings {
+    json_t *list; /* NULL if they are printed as they come */
+    bool any_failed;
+};
+
+static void add(struct findings *findings, enum verdict verdict, const char *subject,
+                const char *text, const char *remedy)
+{
+    static const struct {
+        const char *word;
+        enum colour colour;
+    } styles[] = {{"ok", COLOUR_GOOD}, {"warning", COLOUR_BUSY}, {"failed", COLOUR_BAD}};
+    findings->any_failed |= verdict == VERDICT_FAILED;
+    if (findings->list) {
+        json_array_append_new(findings->list,
+                              json_pack("{sosssoso}", "check", json_text(subject), "verdict",
+                                        styles[verdict].word, "detail", json_text(text), "remedy",
+                                        json_text_or_null(remedy)));
+        return;
+    }
+    AUTO_FREE char *label = must_format("%-9s", styles[verdict].word);
+    print_coloured(styles[verdict].colour, label);
+    say("%s: %s", subject, text);
+    if (*remedy) {
+        say("%-9sTo mend: %s", "", remedy);
+    }
+    fflush(stdout);
+}
+
+static void check_variables(struct findings *findings)
+{
+    struct error error;
+    if (variables_check(environ, &error) < 0) {
+        add(findings, VERDICT_WARNING, "environment", error.text, "correct the name, or unset it");
+    }
+}
+
+static void check_daemon(struct findings *findings)
+{
+    AUTO_SURVEY struct survey survey;
+    survey_take(&survey);
+    struct error error;
+    int result = survey_check(&survey, &error);
+    const char *named = getenv("CKPTD_SOCKET");
+    if (result == 0 && survey.troubled_count == 0) {
+        add(findings, VERDICT_OK, "daemon", "it answers", "");
+    } else if (result == -ENOENT && !(named && *named)) {
+        add(findings, VERDICT_OK, "daemon", "none runs, so each job starts its own", "");
+    } else {
+        add(findings, VERDICT_FAILED, "daemon", result < 0 ? error.text : "one does not answer",
+            "see `systemctl status ckptd`, and check CKPTD_SOCKET and CKPTD_RUNTIME_DIR");
+    }
+
+    AUTO_FREE char *output = NULL;
+    const char *words[] = {(CKPTD_BIN_DIR "/ckptd"), "--check-config", NULL};
+    if (child_ask(words, &output, &error) == 0) {
+        add(findings, VERDICT_OK, "configuration", "ckptd accepts it", "");
+    } else {
+        add(findings, VERDICT_FAILED, "configuration", error.text, "see `man ckptd.conf`");
+    }
+}
+
+static void check_mpi(struct findings *findings, const struct layer *layer)
+{
+    AUTO_FREE char *path = layer_path(layer);
+    const char *const needed[] = {layer->mpi_library, layer->launcher, path};
+    for (size_t i = 0; i < COUNT_OF(needed); i++) {
+        if (access(needed[i], R_OK) < 0) {
+            AUTO_FREE char *text = must_format("%s is not installed", needed[i]);
+            add(findings, VERDICT_WARNING, layer->name, text, "install it, if you use this MPI");
+            return;
+        }
+    }
+    struct trial trial = trial_run(layer);
+    if (!trial.quiesces) {
+        add(findings, VERDICT_FAILED, layer->name, trial.error.text,
+            "make sure that this launcher runs a job without ckptd; if the MPI has been replaced, "
+            "build ckptd again");
+        return;
+    }
+    add(findings, VERDICT_OK, layer->name, "a job registered and was quiesced", "");
+
+    AUTO_FREE char *pmix = must_format("%s PMIx", layer->name);
+    add(findings, VERDICT_OK, pmix,
+        trial.has_pmix ? "present" : "absent, so bookmarks go over the daemons' links", "");
+    AUTO_FREE char *images = must_format("%s images", layer->name);
+    if (trial.restarts) {
+        add(findings, VERDICT_OK, images, "a job was saved, stopped and restarted", "");
+    } else {
+        add(findings, VERDICT_FAILED, images, trial.error.text,
+            "images need x86-64 and glibc, and room in TMPDIR for this trial; a program can also "
+            "name its state with ckpt_protect()");
+    }
+}
+
+static void check_slurm(struct findings *findings)
+{
+    AUTO_FREE char *output = NULL;
+    struct error error;
+    /* Where srun is absent or has no cluster, jobs are launched some other way. */
+    if (child_ask((const char *[]){"srun", "--mpi=list", NULL}, &output, &error) != 0) {
+        return;
+    }
+    if (strstr(output, "pmix")) {
+        add(findings, VERDICT_OK, "Slurm", "srun has --mpi=pmix", "");
+    } else {
+        add(findings, VERDICT_WARNING, "Slurm", "srun lacks --mpi=pmix",
+            "launch with mpirun, or build Slurm with PMIx");
+    }
+}
+
+static enum exit_status run(const struct arguments *arguments)
+{
+    const char *wanted = arguments_text(arguments, "mpi");
+    if (wanted && !layer_name_is_valid(wanted)) {
+        AUTO_FREE char *names = layer_list_names();
+        return usage_error(&doctor_command, "unknown MPI \"%s\" (layers: %s)", wanted, names);
+    }
+    struct findings findings = {.list = arguments_has(arguments, "json") ? json_array() : NULL};
+    check_variables(&findings);
+    check_daemon(&findings);
+    bool has_layer = false;
+    for (const struct layer *layer = layers; layer->name; layer++) {
+        if (!wanted || layer == layer_find(wanted)) {
+            check_mpi(&findings, layer);
+            has_layer = true;
+        }
+    }
+    if (!has_layer) {
+        add(&findings, VERDICT_FAILED, wanted ? wanted : "MPI",
+            "this installation has no layer for it",
+            "install the MPI's development files, and build ckptd again");
+    }
+    check_slurm(&findings);
+    if (findings.list) {
+        json_print(json_pack("{so}", "checks", findings.list));
+    }
+    return findings.any_failed ? EXIT_FAILED : EXIT_DONE;
+}
+
+static const struct command_option options[] = {
+    {"mpi", OPTION_TEXT, "NAME", "Try only this MPI", NULL},
+    JSON_OPTION,
+    {0},
+};
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .summary = "Check this host, and say how to mend what is wrong",
+    .operands = "",
+    .description =
+        "Checks the daemon and its configuration. Then, for each MPI, it launches a job\n"
+        "of one rank, and quiesces, saves and restarts it. Any failure gives status 1.\n",
+    .options = options,
+    .run = run,
+};
