@@ -7,16 +7,20 @@
 
 #define SHORTEST_PATIENCE_NS NS_PER_MS
 #define LONGEST_PATIENCE_NS (64 * NS_PER_MS)
+#define FIRST_TURN_NS (32 * NS_PER_MS)
+/* Before a release that a rank which merely computes may have made needless. */
+#define SHORTEST_DOUBT_NS (4 * NS_PER_MS)
+#define FIRST_LAST_RESORT_NS (128 * NS_PER_MS)
 
-static const uint64_t first_spans_ns[STALL_KINDS] = {
-    [STALL_EVERYONE_BLOCKED] = 1 * NS_PER_MS,
-    [STALL_LAGGARDS_BLOCKED] = 8 * NS_PER_MS,
-    [STALL_NO_GAIN] = 64 * NS_PER_MS,
+enum {
+    /* A doubt lasts this part of the time that aligning has taken so far. */
+    CAREFUL_SHARE = 16,
+    HASTY_SHARE = 256,
 };
 
 struct gap {
     uint64_t lowest;
-    uint64_t highest;
+    uint64_t target;
     uint64_t since_ns; /* when its lowest count last rose */
 };
 
@@ -26,15 +30,15 @@ struct change {
     uint64_t stuck_since_ns; /* the oldest; NO_DEADLINE if everything has moved */
 };
 
-void alignment_init(struct alignment *alignment)
+void alignment_init(struct alignment *alignment, uint64_t now_ns)
 {
     *alignment = (struct alignment){
+        .began_ns = now_ns,
+        .gained_ns = now_ns,
         .uncounted_since_ns = NO_DEADLINE,
         .patience_ns = SHORTEST_PATIENCE_NS,
+        .last_resort_span_ns = FIRST_LAST_RESORT_NS,
     };
-    for (int kind = 0; kind < STALL_KINDS; kind++) {
-        alignment->stalls[kind] = (struct stall){NO_DEADLINE, first_spans_ns[kind], 0};
-    }
 }
 
 static void clear_gaps(struct map *gaps)
@@ -47,54 +51,66 @@ static void clear_gaps(struct map *gaps)
 
 void alignment_discard_wave(struct alignment *alignment)
 {
-    spreads_clear(&alignment->spreads);
-    alignment->waiting = false;
-    alignment->in_collective = false;
-    alignment->busy = false;
-    alignment->laggard_busy = false;
-    alignment->released = false;
+    spreads_clear(&alignment->wave.spreads);
+    map_clear(&alignment->wave.awaited);
+    alignment->wave = (struct wave){0};
 }
 
 void alignment_clear(struct alignment *alignment)
 {
     alignment_discard_wave(alignment);
     clear_gaps(&alignment->gaps);
+    map_clear(&alignment->needed);
 }
 
 void alignment_add(struct alignment *alignment, const Wire__NodeReport *report)
 {
+    struct wave *wave = &alignment->wave;
     for (size_t i = 0; i < report->n_spreads; i++) {
-        spreads_add(&alignment->spreads, report->spreads[i]);
+        spreads_add(&wave->spreads, report->spreads[i]);
     }
-    alignment->waiting |= report->waiting;
-    alignment->in_collective |= report->in_collective;
-    alignment->busy |= report->busy;
-    alignment->laggard_busy |= report->laggard_busy;
-    alignment->released |= report->released;
+    for (size_t i = 0; i < report->n_awaited; i++) {
+        map_put(&wave->awaited, report->awaited[i], wave);
+    }
+    wave->waiting |= report->waiting;
+    wave->in_collective |= report->in_collective;
+    wave->busy |= report->busy;
+    wave->laggard_busy |= report->laggard_busy;
+    wave->released |= report->released;
 }
 
 uint64_t alignment_target(const struct alignment *alignment, uint64_t context)
 {
     const struct gap *gap = map_get(&alignment->gaps, context);
-    return gap && gap->lowest < gap->highest ? gap->highest : 0;
+    return gap && gap->lowest < gap->target ? gap->target : 0;
+}
+
+bool alignment_needs(const struct alignment *alignment, uint32_t rank)
+{
+    return map_get(&alignment->needed, rank) != NULL;
 }
 
 static struct change update_gaps(struct alignment *alignment, uint64_t now_ns)
 {
     struct change change = {.stuck_since_ns = NO_DEADLINE};
     struct map gaps = {0};
-    for (size_t i = 0; i < alignment->spreads.count; i++) {
-        const Wire__Spread *spread = alignment->spreads.items[i];
+    for (size_t i = 0; i < alignment->wave.spreads.count; i++) {
+        const Wire__Spread *spread = alignment->wave.spreads.items[i];
         if (spread_is_aligned(spread)) {
             continue;
         }
         const struct gap *before = map_get(&alignment->gaps, spread->context);
         struct gap gap = {spread->lowest, spread->highest, now_ns};
-        change.has_higher_target |= !before || before->highest < gap.highest;
         if (before && before->lowest == gap.lowest) {
+            /* Equal counts of different collectives, twice over: each member has more to start. */
+            gap.target += spread->lowest == spread->highest;
             gap.since_ns = before->since_ns;
             change.stuck_since_ns = earlier_of(change.stuck_since_ns, gap.since_ns);
         }
+        if (before && before->lowest < gap.lowest) {
+            alignment->gained_ns = now_ns;
+        }
+        change.has_higher_target |= !before || before->target < gap.target;
         map_put(&gaps, spread->context, must_copy(&gap, 1, sizeof gap));
     }
     clear_gaps(&alignment->gaps);
@@ -106,7 +122,7 @@ static struct change update_gaps(struct alignment *alignment, uint64_t now_ns)
 static uint64_t update_uncounted(struct alignment *alignment, uint64_t now_ns)
 {
     uint64_t stuck_since_ns = alignment->uncounted_since_ns;
-    if (!alignment->in_collective || alignment->gaps.count > 0) {
+    if (!alignment->wave.in_collective || alignment->gaps.count > 0) {
         alignment->uncounted_since_ns = NO_DEADLINE;
         return NO_DEADLINE;
     }
@@ -114,76 +130,111 @@ static uint64_t update_uncounted(struct alignment *alignment, uint64_t now_ns)
     return stuck_since_ns;
 }
 
-static bool stall_calls_for_release(struct stall *stall, uint64_t now_ns)
+/* Returns whether a chain of waits has reached a rank that it had not before. */
+static bool update_needed(struct alignment *alignment)
 {
-    if (stall->since_ns == NO_DEADLINE) {
-        return false;
+    bool has_grown = false;
+    MAP_FOR_EACH (slot, &alignment->wave.awaited) {
+        has_grown |= !map_get(&alignment->needed, slot->key);
     }
-    if (now_ns >= stall->window_ends_ns && now_ns - stall->since_ns >= stall->span_ns) {
-        stall->window_ends_ns = now_ns + stall->span_ns / 2;
-        stall->span_ns *= 2;
-        return true;
-    }
-    return now_ns < stall->window_ends_ns;
+    map_clear(&alignment->needed);
+    alignment->needed = alignment->wave.awaited;
+    alignment->wave.awaited = (struct map){0};
+    return has_grown;
 }
 
-static void note_stall(struct stall *stall, bool holds, uint64_t now_ns)
+/* Each doubling of the age is hasty in its first half, and careful in its second. */
+static bool is_turn_of_care(uint64_t age_ns)
 {
-    stall->since_ns = holds ? earlier_of(stall->since_ns, now_ns) : NO_DEADLINE;
+    uint64_t turns = age_ns / FIRST_TURN_NS;
+    while (turns > 3) {
+        turns /= 2;
+    }
+    return turns == 3;
 }
 
-static bool needs_release(struct alignment *alignment, uint64_t stuck_since_ns, uint64_t now_ns)
+static bool is_last_resort(struct alignment *alignment, uint64_t stuck_ns, uint64_t now_ns)
 {
-    struct stall *stalls = alignment->stalls;
-    bool is_stuck = stuck_since_ns != NO_DEADLINE;
-    note_stall(&stalls[STALL_EVERYONE_BLOCKED], is_stuck && !alignment->busy, now_ns);
-    note_stall(&stalls[STALL_LAGGARDS_BLOCKED], is_stuck && !alignment->laggard_busy, now_ns);
-    stalls[STALL_NO_GAIN].since_ns = stuck_since_ns;
-
-    for (int kind = 0; alignment->waiting && kind < STALL_KINDS; kind++) {
-        if (stall_calls_for_release(&stalls[kind], now_ns)) {
-            return true;
-        }
+    /* A gap may well stay open while others close, so that counts for less. */
+    uint64_t barren_ns =
+        greater_of(earlier_of(stuck_ns, now_ns - alignment->gained_ns), stuck_ns / 8);
+    if (now_ns >= alignment->last_resort_ends_ns && barren_ns >= alignment->last_resort_span_ns) {
+        alignment->last_resort_ends_ns = now_ns + alignment->last_resort_span_ns / 8;
+        alignment->last_resort_span_ns *= 2;
     }
-    return false;
+    return now_ns < alignment->last_resort_ends_ns;
 }
 
 /*
- * Releasing a rank that is ahead widens the gap that the others are closing. It is needed only
- * where a program relies on a collective that does not synchronise, so it is done when no other
- * rank is waiting, and otherwise ever more seldom.
+ * Releasing a rank that is ahead widens the gap that the others are closing, so it is done when no
+ * other rank is waiting, and otherwise ever more seldom. Releasing the same ranks each time can
+ * keep a program in a cycle that has no aligned state, which a choice by lot breaks.
  */
-static Wire__Release choose_release(struct alignment *alignment)
+static Wire__Release choose_wide_release(struct alignment *alignment)
 {
     bool was_in_vain =
-        alignment->last_release == WIRE__RELEASE__RELEASE_FOLLOWERS && !alignment->released;
+        alignment->last_release == WIRE__RELEASE__RELEASE_FOLLOWERS && !alignment->wave.released;
     if (was_in_vain) {
         return WIRE__RELEASE__RELEASE_ALL;
     }
     uint64_t turn = alignment->releases_of_all + 2;
-    if (++alignment->releases >= turn * turn) {
+    if (++alignment->wide_releases >= turn * turn) {
         alignment->releases_of_all++;
         return WIRE__RELEASE__RELEASE_ALL;
     }
-    return WIRE__RELEASE__RELEASE_FOLLOWERS;
+    return alignment->releases_of_all % 2 == 0 ? WIRE__RELEASE__RELEASE_FOLLOWERS
+                                               : WIRE__RELEASE__RELEASE_SOME;
+}
+
+static void choose_release(struct alignment *alignment, uint64_t stuck_ns, uint64_t now_ns,
+                           struct verdict *verdict)
+{
+    const struct wave *wave = &alignment->wave;
+    uint64_t age_ns = now_ns - alignment->began_ns;
+    uint64_t calm_ns = earlier_of(stuck_ns, now_ns - alignment->released_ns);
+    bool is_careful = is_turn_of_care(age_ns);
+    uint64_t doubt_ns =
+        greater_of(SHORTEST_DOUBT_NS, age_ns / (is_careful ? CAREFUL_SHARE : HASTY_SHARE));
+    bool has_doubted = calm_ns >= doubt_ns;
+    bool is_due = has_doubted || !is_careful;
+    bool is_at_dead_end =
+        alignment->fruitless_waves >= 2 && (!wave->busy || (!wave->laggard_busy && has_doubted));
+
+    verdict->heed_guesses = has_doubted || !wave->busy;
+    /* Time in which a release was held back says nothing against following the waits. */
+    alignment->held_back_ns = is_due ? alignment->held_back_ns : now_ns;
+    uint64_t tried_ns = earlier_of(stuck_ns, now_ns - alignment->held_back_ns);
+    if (is_last_resort(alignment, tried_ns, now_ns) || (is_due && is_at_dead_end)) {
+        verdict->release = choose_wide_release(alignment);
+    } else if (is_due && alignment->needed.count > 0) {
+        verdict->release = WIRE__RELEASE__RELEASE_NEEDED;
+    }
 }
 
 struct verdict alignment_judge(struct alignment *alignment, uint64_t now_ns)
 {
+    const struct wave *wave = &alignment->wave;
     struct change change = update_gaps(alignment, now_ns);
     uint64_t stuck_since_ns =
         earlier_of(change.stuck_since_ns, update_uncounted(alignment, now_ns));
-    struct verdict verdict = {.aligned = alignment->gaps.count == 0 && !alignment->in_collective};
+    bool is_stuck = stuck_since_ns != NO_DEADLINE;
+    bool has_moved = update_needed(alignment) || change.has_higher_target || wave->released;
+    bool is_fruitless = !has_moved && alignment->heeded_guesses;
+    alignment->fruitless_waves = is_fruitless ? alignment->fruitless_waves + 1 : 0;
+    alignment->released_ns = wave->released ? now_ns : alignment->released_ns;
 
-    if (needs_release(alignment, stuck_since_ns, now_ns)) {
-        verdict.release = choose_release(alignment);
+    struct verdict verdict = {.aligned = alignment->gaps.count == 0 && !wave->in_collective};
+    if (is_stuck && wave->waiting) {
+        choose_release(alignment, now_ns - stuck_since_ns, now_ns, &verdict);
     }
-    verdict.has_news = change.has_higher_target || verdict.release != WIRE__RELEASE__RELEASE_NONE;
-    alignment->patience_ns = verdict.has_news || stuck_since_ns == NO_DEADLINE
-                                 ? SHORTEST_PATIENCE_NS
-                                 : earlier_of(alignment->patience_ns * 2, LONGEST_PATIENCE_NS);
+    verdict.has_news = has_moved;
+    alignment->patience_ns =
+        has_moved || !is_stuck || verdict.release != WIRE__RELEASE__RELEASE_NONE
+            ? SHORTEST_PATIENCE_NS
+            : earlier_of(alignment->patience_ns * 2, LONGEST_PATIENCE_NS);
     verdict.patience_ns = alignment->patience_ns;
     alignment->last_release = verdict.release;
+    alignment->heeded_guesses = verdict.heed_guesses;
     alignment_discard_wave(alignment);
     return verdict;
 }

@@ -2,57 +2,63 @@
  * Decides, wave by wave, how to bring every communicator's members to the same count.
  *
  * Raising the targets is not always enough: a rank that is behind may need a message that a waiting
- * rank sends only after its next collective. A release lets waiting ranks open one. But a release
- * that was not needed undoes what had been gained, and from outside a rank that needs one looks
- * much like a rank that needs time. So the two are tried in turn. A stall that lasts a certain span
- * opens a window of releases, and doubles the span. Whichever the job needs, it gets enough of it
- * within a small multiple of the time that it needs.
+ * rank sends only after its next collective. A release lets a waiting rank open one. But a release
+ * that was not needed moves the goal, and where communicators overlap it can do so for ever. So the
+ * waves follow who waits for whom, from the ranks that are behind, and release only those at the
+ * end of such a chain. Wider releases are the last resort, for waits that name nobody.
+ *
+ * From outside, a rank that needs a message looks much like one whose message is slow. So haste and
+ * care take turns, each for longer than before, and the job gets enough of whichever it needs.
  */
 #pragma once
 
 #include "daemon/core/spreads.h"
 
-/* The kinds of stall, from the surest sign that a release is needed to the weakest. */
-enum stall_kind {
-    STALL_EVERYONE_BLOCKED,
-    STALL_LAGGARDS_BLOCKED, /* they may be waiting for a rank that merely computes */
-    STALL_NO_GAIN,          /* they may be computing, or busy while they wait for a message */
-    STALL_KINDS,
-};
-
-struct stall {
-    uint64_t since_ns; /* NO_DEADLINE if it does not hold */
-    uint64_t span_ns;
-    uint64_t window_ends_ns;
-};
-
-struct alignment {
-    /* The wave being gathered. */
+/* What the nodes say in one wave. */
+struct wave {
     struct spreads spreads;
+    struct map awaited; /* a set of ranks */
     bool waiting;
     bool in_collective;
     bool busy;
     bool laggard_busy;
     bool released;
+};
 
-    struct map gaps; /* by context: those that the last wave found not aligned */
-    uint64_t uncounted_since_ns;
-    struct stall stalls[STALL_KINDS];
+struct alignment {
+    struct wave wave; /* that is being gathered */
+
+    /* By the last wave. */
+    struct map gaps;   /* by context: those that are not aligned */
+    struct map needed; /* the set of ranks that hold up one that is behind */
     Wire__Release last_release;
-    uint64_t releases;
-    uint64_t releases_of_all;
+    bool heeded_guesses;
+
+    uint64_t began_ns;
+    uint64_t released_ns;
+    uint64_t held_back_ns;
+    uint64_t gained_ns; /* when the lowest count of any gap last rose */
+    uint64_t uncounted_since_ns;
     uint64_t patience_ns;
+    unsigned fruitless_waves; /* in a row, in which even the guesses have led to nobody new */
+    uint64_t wide_releases;
+    uint64_t releases_of_all;
+
+    /* A gap that stays open for the span opens a window of wide releases, and doubles the span. */
+    uint64_t last_resort_span_ns;
+    uint64_t last_resort_ends_ns;
 };
 
 struct verdict {
     bool aligned;
     /* Otherwise, for the next wave. */
     Wire__Release release;
+    bool heed_guesses;
     uint64_t patience_ns;
-    bool has_news; /* a release or a higher target; without any, the wave can wait */
+    bool has_news; /* without any, the wave can wait */
 };
 
-void alignment_init(struct alignment *alignment);
+void alignment_init(struct alignment *alignment, uint64_t now_ns);
 void alignment_clear(struct alignment *alignment);
 
 void alignment_add(struct alignment *alignment, const Wire__NodeReport *report);
@@ -63,3 +69,4 @@ void alignment_discard_wave(struct alignment *alignment);
 
 /* By the last verdict. Zero if no member is behind. */
 uint64_t alignment_target(const struct alignment *alignment, uint64_t context);
+bool alignment_needs(const struct alignment *alignment, uint32_t rank);

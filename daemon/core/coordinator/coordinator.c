@@ -299,7 +299,7 @@ static bool has_come_to_its_end(struct coordinator *coordinator)
     }
     coordinator->last_word_ns =
         earlier_of(coordinator->last_word_ns, now_ns + LAST_WORD_TIMEOUT_NS);
-    return roster_missing(roster) == 0 || roster->dead > 0 || now_ns >= coordinator->last_word_ns;
+    return roster_missing(roster) == 0 || now_ns >= coordinator->last_word_ns;
 }
 
 /* The local node ends with the bulletin, and then the coordinator is destroyed. */

@@ -42,6 +42,14 @@ static void send_wave(const struct round *round, const struct member *member, Wi
             count++;
         }
     }
+    AUTO_FREE uint32_t *needed = must_alloc(member->rank_count, sizeof *needed);
+    for (size_t i = 0; round->alignment.needed.count > 0 && i < member->rank_count; i++) {
+        if (alignment_needs(&round->alignment, member->ranks[i])) {
+            needed[wave.n_needed++] = member->ranks[i];
+        }
+    }
+    wave.needed = needed;
+    wave.heed_guesses = round->verdict.heed_guesses;
     wave.release = round->verdict.release;
     wave.order->patience_ns = round->verdict.patience_ns;
     wave.order->targets = pointers;

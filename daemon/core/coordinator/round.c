@@ -116,7 +116,7 @@ struct round *round_start(struct roster *roster, const struct round_plan *plan)
     round->plan = *plan;
     round->deadline_ns = plan->deadline_ns;
     round->clocked_ns = now_of(round);
-    alignment_init(&round->alignment);
+    alignment_init(&round->alignment, now_of(round));
 
     wire__phase_times__init(&round->phases);
     wire__round_result__init(&round->result);

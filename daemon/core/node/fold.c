@@ -14,6 +14,8 @@ void fold_init(struct fold *fold)
 void fold_clear(struct fold *fold)
 {
     spreads_clear(&fold->spreads);
+    map_clear(&fold->awaited);
+    free(fold->report.awaited);
     MAP_FOR_EACH (slot, &fold->sent_totals) {
         free(slot->value);
     }
@@ -34,7 +36,6 @@ static void add_alignment(struct fold *fold, const Wire__Report *report)
     fold->report.waiting |= report->waiting;
     fold->report.in_collective |= report->in_collective;
     fold->report.busy |= !report->blocked;
-    fold->report.laggard_busy |= !report->blocked && (report->behind || report->in_collective);
 }
 
 static int add_sent(struct fold *fold, const Wire__PeerCounts *sent, uint32_t ranks,
@@ -100,8 +101,21 @@ int fold_add(struct fold *fold, Wire__Step step, const struct rank *rank,
     }
 }
 
+void fold_add_awaited(struct fold *fold, const Wire__Report *report, uint32_t ranks)
+{
+    for (size_t i = 0; i < report->n_awaited; i++) {
+        if (report->awaited[i] < ranks) {
+            map_put(&fold->awaited, report->awaited[i], fold);
+        }
+    }
+}
+
 Wire__NodeReport *fold_finish(struct fold *fold)
 {
+    fold->report.awaited = must_alloc(fold->awaited.count, sizeof(uint32_t));
+    MAP_FOR_EACH (slot, &fold->awaited) {
+        fold->report.awaited[fold->report.n_awaited++] = (uint32_t)slot->key;
+    }
     fold->report.spreads = fold->spreads.items;
     fold->report.n_spreads = fold->spreads.count;
     fold->report.parts = fold->parts;

@@ -7,6 +7,7 @@
 struct fold {
     Wire__NodeReport report; /* its arrays are set by fold_finish() */
     struct spreads spreads;
+    struct map awaited;     /* a set of ranks */
     struct map sent_totals; /* receiver -> uint64_t */
     Wire__Report *fence_report;
     Wire__SavedPart **parts;
@@ -20,6 +21,8 @@ void fold_clear(struct fold *fold);
 /* Fails if the report lacks what the step asks for. The text follows the rank's name. */
 int fold_add(struct fold *fold, Wire__Step step, const struct rank *rank,
              const Wire__Report *report, struct error *error);
+
+void fold_add_awaited(struct fold *fold, const Wire__Report *report, uint32_t ranks);
 
 /* Valid until the fold is cleared. */
 Wire__NodeReport *fold_finish(struct fold *fold);

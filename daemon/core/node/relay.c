@@ -16,6 +16,7 @@ struct count {
 struct seat {
     struct standing standing;
     bool waiting;
+    bool is_needed;
     struct count *counts; /* from its last report */
     size_t count_count;
     uint64_t written_bytes;
@@ -28,6 +29,7 @@ struct relay {
     uint64_t serial;
     Wire__Step step;
     bool by_fence;
+    bool heeds_guesses;
 
     struct seat *seats; /* by the ranks' index */
     size_t seat_count;
@@ -146,6 +148,20 @@ static void note_lag(struct standing *standing, struct count count, uint64_t tar
     }
 }
 
+static bool is_released(Wire__Release release, bool is_needed, bool is_ahead, uint64_t lot)
+{
+    switch (release) {
+    case WIRE__RELEASE__RELEASE_NEEDED:
+        return is_needed;
+    case WIRE__RELEASE__RELEASE_FOLLOWERS:
+        return is_needed || !is_ahead;
+    case WIRE__RELEASE__RELEASE_SOME:
+        return is_needed || lot % 4 == 0;
+    default:
+        return release == WIRE__RELEASE__RELEASE_ALL;
+    }
+}
+
 /* A rank needs only the targets that it is below: it waits anyway where it has none. */
 static void send_wave(struct rank *rank, Wire__Order order, const struct map *targets,
                       Wire__Release release)
@@ -167,15 +183,29 @@ static void send_wave(struct rank *rank, Wire__Order order, const struct map *ta
             is_ahead = true;
         }
     }
-    order.release = seat->waiting && (release == WIRE__RELEASE__RELEASE_ALL ||
-                                      (release == WIRE__RELEASE__RELEASE_FOLLOWERS && !is_ahead));
+    uint64_t lot = hash_u64(order.serial << 32 | rank->number);
+    order.release = seat->waiting && is_released(release, seat->is_needed, is_ahead, lot);
     rank->node->relay->fold.report.released |= order.release;
     send_order(rank, &order);
+}
+
+static void mark_needed(struct relay *relay, const Wire__NodeOrder *from_above)
+{
+    for (size_t i = 0; i < relay->seat_count; i++) {
+        relay->seats[i].is_needed = false;
+    }
+    for (size_t i = 0; i < from_above->n_needed; i++) {
+        const struct rank *rank = map_get(&relay->node->ranks_by_number, from_above->needed[i]);
+        if (rank && seat_of(rank)) {
+            seat_of(rank)->is_needed = true;
+        }
+    }
 }
 
 static void send_waves(struct relay *relay, const Wire__NodeOrder *from_above)
 {
     const Wire__Order *order = from_above->order;
+    mark_needed(relay, from_above);
     struct map targets = {0};
     for (size_t i = 0; i < order->n_targets; i++) {
         map_put(&targets, order->targets[i]->context, order->targets[i]);
@@ -306,6 +336,7 @@ void relay_take_order(struct relay *relay, const Wire__NodeOrder *from_above)
     relay->serial = order->serial;
     relay->step = order->step;
     relay->by_fence = from_above->by_fence;
+    relay->heeds_guesses = from_above->heed_guesses;
     if (order->step == WIRE__STEP__STEP_ABORT || order->step == WIRE__STEP__STEP_EXIT) {
         send_last_order(relay, order);
     } else if (expect_reports(relay)) {
@@ -344,6 +375,11 @@ void relay_take_report(struct rank *rank, const Wire__Report *report)
     }
     if (relay->step == WIRE__STEP__STEP_ALIGN || relay->step == WIRE__STEP__STEP_STOP) {
         remember_counts(seat, report);
+    }
+    bool must_move = report->behind || report->in_collective || seat->is_needed;
+    relay->fold.report.laggard_busy |= must_move && !report->blocked;
+    if (must_move && (!report->awaited_is_guess || relay->heeds_guesses)) {
+        fold_add_awaited(&relay->fold, report, rank->node->job->ranks);
     }
     seat->standing.owes_report = false;
     if (--relay->reports_due == 0 || relay->fold.report.not_stopped) {

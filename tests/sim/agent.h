@@ -1,0 +1,41 @@
+/* A rank's agent and its connection, after libclient/runtime/agent.c and session.c. */
+#pragma once
+
+#include "tests/sim/follower.h"
+#include "tests/sim/network.h"
+
+enum {
+    JOB_USER = 1000
+};
+
+struct agent {
+    struct thread *thread;
+    struct follower follower;
+    struct socket *socket; /* NULL while it has no daemon */
+    bool is_gone;
+    bool is_ring_due;
+    uint64_t alarm_ns;
+    uint64_t retry_delay_ns;
+
+    uint64_t last_round;
+    uint64_t last_snapshot;
+    uint64_t epoch;
+    bool can_fence;
+    Wire__RankState reported;
+    unsigned open_triggers;
+};
+
+extern struct agent agents[MOST_RANKS];
+
+void agents_start(void);
+char *agents_job_id(void);
+bool agents_are_gone(void);
+
+/* Has the agent look again soon, as its doorbell does. */
+void agent_ring(unsigned rank);
+/* Sends its state first if that has changed. Does nothing without a daemon. */
+void agent_send(struct agent *agent, const Wire__Message *message);
+/* As a signal from the batch system makes it. */
+void agent_ask_for_round(struct agent *agent);
+/* With no Leave. */
+void agent_exit(struct agent *agent);

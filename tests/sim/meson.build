@@ -1,0 +1,19 @@
+simulate = executable(
+  'simulate',
+  'agent.c',
+  'faults.c',
+  'fence.c',
+  'follower.c',
+  'main.c',
+  'network.c',
+  'oracle.c',
+  'program.c',
+  'thread.c',
+  'tools.c',
+  'world.c',
+  dependencies: daemon_logic_dep,
+)
+
+seeds = get_option('b_sanitize') == 'none' ? '3000' : '400'
+test('simulator', simulate, args: [seeds], timeout: 300)
+test('simulator, 100,000 seeds', simulate, args: ['100000'], suite: 'soak', timeout: 3600)

@@ -1,0 +1,73 @@
+/*
+ * A rank's program thread, and the MPI beneath it. It passes the gate and waits to align by the
+ * rules of libclient/runtime/gate.c and align.c. There is one such thread in each rank.
+ */
+#pragma once
+
+#include "tests/sim/program.h"
+
+enum activity {
+    ACTIVITY_OUTSIDE,    /* it computes, or is about to call */
+    ACTIVITY_AT_GATE,    /* it has called, and is not yet through */
+    ACTIVITY_ADMITTED,   /* it is through, and about to act */
+    ACTIVITY_ALIGNING,   /* it waits to open a collective */
+    ACTIVITY_COLLECTIVE, /* it is inside a blocking one, where it cannot park */
+    ACTIVITY_WAITING,    /* it polls inside a call */
+    ACTIVITY_DONE,
+};
+
+struct tally {
+    uint64_t context; /* zero if the rank does not count on it */
+    uint64_t entered;
+    uint64_t digest;
+    uint64_t target;
+};
+
+struct thread {
+    unsigned rank;
+    uint64_t frozen_until_ns;
+
+    /* The agent sets these, and then wakes the thread. */
+    bool in_round;
+    bool is_shut;
+    uint64_t releases;
+
+    enum activity activity;
+    bool is_parked;
+    struct tally tallies[MOST_COMMUNICATORS];
+    uint64_t moves;
+    bool has_polled_in_vain; /* the agent clears it */
+    uint64_t sent[MOST_RANKS];
+    uint64_t received;
+    uint32_t peers; /* that it has ever talked to */
+    unsigned open_starts;
+
+    /* What the MPI has really seen, for the oracle. */
+    uint64_t true_entered[MOST_COMMUNICATORS];
+    uint64_t true_digest[MOST_COMMUNICATORS];
+
+    uint64_t iteration;
+    uint64_t last_iteration;
+    unsigned position; /* the body's length stands for MPI_Finalize */
+    bool is_wake_due;
+    bool has_moved_data;
+    bool has_slipped; /* it looked for a round just before one began */
+    uint64_t releases_seen;
+    unsigned last_source;
+};
+
+extern struct thread threads[MOST_RANKS];
+
+void threads_start(void);
+/* Has every rank leave the loop as soon as all its partners can. */
+void threads_finish_soon(void);
+void threads_clear(void);
+
+void thread_wake(struct thread *thread);
+bool thread_is_behind(const struct thread *thread);
+/* The set of ranks that its call, or its last test, names. Empty for a wildcard. */
+uint32_t thread_awaited(const struct thread *thread);
+/* Takes arrived messages into the stash, and returns how many. */
+uint64_t thread_drain(struct thread *thread, uint64_t quota);
+/* How many messages for it are still in the MPI's hands. */
+uint64_t thread_count_in_flight(const struct thread *thread);
