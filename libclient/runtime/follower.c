@@ -240,6 +240,7 @@ static void advance_drain(void)
 static void advance_quiesce(void)
 {
     if (gate_dismiss_chore()) {
+        session.setup.transport->conclude();
         follower.quiescent = true;
         report_done();
     }

@@ -49,6 +49,9 @@ struct transport {
      */
     enum chore_state (*advance)(struct chore *chore);
 
+    /* From the agent: every rank has drained, and no thread is at a chore. */
+    void (*conclude)(void);
+
     /* From a thread that waits for the others to align: lets its pending operations move. */
     void (*progress)(void);
 

@@ -1,0 +1,50 @@
+/* The one way to the live MPI, which after a restart is not the one that the program was given. */
+#pragma once
+
+#include "libclient/mpi/core/family.h"
+#include "libclient/runtime/gate.h"
+
+/* Generated: `struct dispatch`, with a member for each function, named without its MPI_. */
+#include DISPATCH_HEADER
+
+extern struct dispatch dispatch;
+
+/* Calls the live MPI. The arguments may compute, but may not use libc or thread-local data. */
+#define REAL(function, ...) HALF_CALL(dispatch.function(__VA_ARGS__))
+
+/* Before the first call, and again in a restored process. Returns a missing name, or NULL. */
+const char *dispatch_bind(void);
+
+handle_t dispatch_moved_constant(handle_t constant);
+
+/* From a constant that the program was linked with to the live MPI's. Others pass unchanged. */
+static inline handle_t constant_real(handle_t constant)
+{
+    return UNLIKELY(half_restarted) ? dispatch_moved_constant(constant) : constant;
+}
+
+static inline handle_t predefined_real(handle_t handle)
+{
+    return FAMILY_HANDLES_MOVE ? constant_real(handle) : handle;
+}
+
+/* The other way. */
+handle_t predefined_virtual(handle_t real);
+
+#define PREDEFINED(handle) ((__typeof__(handle))predefined_real(HANDLE(handle)))
+
+/* For the generated tables. */
+
+struct dispatch_function {
+    const char *symbol;
+    size_t offset;
+};
+
+struct dispatch_constant {
+    const char *symbol;
+    bool by_value; /* the symbol is a variable that holds the constant; else its address is it */
+};
+
+/* Each ends with an entry that has no symbol. */
+extern const struct dispatch_function dispatch_functions[];
+extern const struct dispatch_constant dispatch_constants[];

@@ -1,0 +1,109 @@
+/* All that the layer knows of one MPI and not of another: Open MPI's ABI and habits, or MPICH's. */
+#pragma once
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A handle of any kind. Always convert with HANDLE(), so that integers widen the same way. */
+typedef uintptr_t handle_t;
+#define HANDLE(typed) ((handle_t)(typed))
+
+#if defined(OPEN_MPI)
+
+#include <mpi-ext.h>
+
+/* Predefined handles are addresses in the library, so they move at a restart. */
+#define FAMILY_HANDLES_MOVE true
+#define FAMILY_DELETES_WORLD_ATTRIBUTES (OMPI_MAJOR_VERSION < 5)
+#define FAMILY_FOLLOWS_MPICH_ERRORS false
+
+/* Real handles are aligned pointers, so ours are odd. */
+static inline handle_t family_handle(size_t index)
+{
+    return index << 1 | 1;
+}
+
+/* Far beyond any table, for a handle that is not ours. */
+static inline size_t family_index(handle_t handle)
+{
+    handle ^= 1;
+    return handle >> 1 | handle << (sizeof handle * 8 - 1);
+}
+
+static inline uint64_t status_bytes(const MPI_Status *status)
+{
+    return status->_ucount;
+}
+
+static inline bool status_is_cancelled(const MPI_Status *status)
+{
+    return status->_cancelled;
+}
+
+/* Open MPI reports the size of the message, and not of the part that fitted. */
+static inline void status_truncate(MPI_Status *status, uint64_t bytes)
+{
+    (void)status;
+    (void)bytes;
+}
+
+#elif defined(MPICH_NUMVERSION)
+
+#define FAMILY_HANDLES_MOVE false
+#define FAMILY_DELETES_WORLD_ATTRIBUTES true
+/*
+ * MPICH raises on MPI_COMM_WORLD the errors of a communicator that has no handler of its own, of
+ * calls on arrays of requests, and of matched receives.
+ */
+#define FAMILY_FOLLOWS_MPICH_ERRORS true
+
+/* No real handle has these top six bits: they name an object of kind zero. */
+#define FAMILY_FIRST_HANDLE HANDLE(-0x40000000)
+
+static inline handle_t family_handle(size_t index)
+{
+    return FAMILY_FIRST_HANDLE + index;
+}
+
+static inline size_t family_index(handle_t handle)
+{
+    return handle - FAMILY_FIRST_HANDLE;
+}
+
+static inline uint64_t status_bytes(const MPI_Status *status)
+{
+    uint64_t high = (uint32_t)status->count_hi_and_cancelled >> 1;
+    return high << 32 | (uint32_t)status->count_lo;
+}
+
+static inline bool status_is_cancelled(const MPI_Status *status)
+{
+    return status->count_hi_and_cancelled & 1;
+}
+
+static inline void status_truncate(MPI_Status *status, uint64_t bytes)
+{
+    status->count_lo = (int)(uint32_t)bytes;
+    status->count_hi_and_cancelled = (int)(bytes >> 32 << 1);
+}
+
+#else
+#error "The layer knows Open MPI and MPICH only"
+#endif
+
+/* An index must fit in a handle of either family, and in a Fortran one. */
+#define FAMILY_MOST_OBJECTS (1U << 26)
+
+#define STATUS_EMPTY ((MPI_Status){.MPI_SOURCE = MPI_ANY_SOURCE, .MPI_TAG = MPI_ANY_TAG})
+
+/* As a call that completes one operation does: MPI_ERROR keeps its value. */
+static inline void status_give(MPI_Status *destination, const MPI_Status *source)
+{
+    if (destination != MPI_STATUS_IGNORE) {
+        int error = destination->MPI_ERROR;
+        *destination = *source;
+        destination->MPI_ERROR = error;
+    }
+}

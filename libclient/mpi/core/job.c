@@ -1,0 +1,63 @@
+#include "libclient/mpi/core/job.h"
+
+#include "common/memory.h"
+
+struct job job;
+
+int job_open(void)
+{
+    /* Every real object returns its errors. The layer raises them, where the program would see it.
+     */
+    MPI_Comm world = PREDEFINED(MPI_COMM_WORLD);
+    MPI_Comm self = PREDEFINED(MPI_COMM_SELF);
+    REAL(Comm_set_errhandler, world, PREDEFINED(MPI_ERRORS_RETURN));
+    REAL(Comm_set_errhandler, self, PREDEFINED(MPI_ERRORS_RETURN));
+    REAL(Comm_rank, world, &job.rank);
+    REAL(Comm_size, world, &job.ranks);
+
+    int result = REAL(Comm_dup, world, &job.everyone);
+    if (result == MPI_SUCCESS) {
+        result = REAL(Comm_dup, self, &job.alone);
+    }
+    job.is_open = result == MPI_SUCCESS;
+    return result;
+}
+
+void job_close(void)
+{
+    REAL(Comm_free, &job.everyone);
+    REAL(Comm_free, &job.alone);
+    job.is_open = false;
+}
+
+/* Some MPIs compare unsigned integers as if they were signed. */
+static int64_t to_signed_order(uint64_t value)
+{
+    return (int64_t)(value ^ (UINT64_C(1) << 63));
+}
+
+static int raise_to_maximum(MPI_Comm real, uint64_t *values, int count)
+{
+    AUTO_FREE int64_t *own = must_alloc((size_t)count, sizeof *own);
+    AUTO_FREE int64_t *highest = must_alloc((size_t)count, sizeof *highest);
+    for (int i = 0; i < count; i++) {
+        own[i] = to_signed_order(values[i]);
+    }
+    int result =
+        REAL(Allreduce, own, highest, count, PREDEFINED(MPI_INT64_T), PREDEFINED(MPI_MAX), real);
+    for (int i = 0; i < count && result == MPI_SUCCESS; i++) {
+        if (highest[i] > own[i]) {
+            values[i] = (uint64_t)to_signed_order((uint64_t)highest[i]);
+        }
+    }
+    return result;
+}
+
+int job_maximum(MPI_Comm real, uint64_t *values, int count)
+{
+    int is_inter = 0;
+    REAL(Comm_test_inter, real, &is_inter);
+    /* Between two groups each learns the other's values, so its own take a second trip. */
+    int result = raise_to_maximum(real, values, count);
+    return result == MPI_SUCCESS && is_inter ? raise_to_maximum(real, values, count) : result;
+}

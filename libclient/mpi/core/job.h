@@ -1,0 +1,23 @@
+/* This process's place in MPI_COMM_WORLD, and the layer's private communicators. */
+#pragma once
+
+#include "libclient/mpi/core/dispatch.h"
+
+struct job {
+    bool is_open; /* from MPI_Init to MPI_Finalize; a program of sessions alone never is */
+    bool has_used_sessions;
+    int rank;
+    int ranks;
+    /* Real handles. */
+    MPI_Comm everyone;
+    MPI_Comm alone;
+};
+
+extern struct job job;
+
+/* Collectives, after the real MPI_Init of each run and before its MPI_Finalize. */
+int job_open(void);
+void job_close(void);
+
+/* Replaces each value with the highest among all members, those of both groups included. */
+int job_maximum(MPI_Comm real, uint64_t *values, int count);

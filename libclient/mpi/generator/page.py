@@ -1,0 +1,31 @@
+"""Emits the manual's page on what each MPI function means for checkpointing."""
+
+import itertools
+import textwrap
+
+from table import Entry
+
+INTRODUCTION = """\
+# MPI functions
+
+<!-- Generated from libclient/mpi/functions.table: see libclient/mpi/generator/generate.py. -->
+
+The layer wraps every function that Open MPI 4.1, Open MPI 5 and MPICH 4 export. A large-count form
+(`MPI_Send_c`) and a profiling name (`PMPI_Send`) behave like the function itself.
+
+A program may link or import any of them. Only using a feature refuses a round or a snapshot, and
+`ckptctl status` then names the rank and the call. A function of a newer MPI that is not on this
+page still runs, and refuses rounds from its first call on.
+"""
+WIDTH = 100
+
+
+def emit_page(entries: dict[str, Entry]) -> str:
+    sections = [INTRODUCTION]
+    for topic, group in itertools.groupby(entries.items(), key=lambda item: item[1].topic):
+        names = ", ".join(f"`{name}`" for name in sorted(name for name, _ in group))
+        sections.append(
+            f"## {topic.title}\n\n{textwrap.fill(topic.status, WIDTH)}\n\n"
+            f"{textwrap.fill(names, WIDTH)}\n"
+        )
+    return "\n".join(sections)

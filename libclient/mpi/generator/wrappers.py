@@ -1,0 +1,230 @@
+"""Emits the wrapper of one function, by its class in the table."""
+
+import re
+
+from interface import Function, Parameter
+from recipes import emit_recipe, is_output
+from table import Entry, TableError
+
+# The kinds of object that have an error handler.
+SUBJECT_KINDS = ("comm", "file", "win", "session")
+# The adopters that take nothing but the real handle.
+PLAIN_ADOPTERS = {
+    "datatype": "datatype_virtual",
+    "group": "group_adopt",
+    "info": "info_adopt",
+    "session": "session_adopt",
+    "win": "window_adopt",
+}
+
+
+class Wrapper:
+    def __init__(self, function: Function, entry: Entry) -> None:
+        self.function = function
+        self.entry = entry
+        self.names = [parameter.name for parameter in function.parameters]
+        self.outputs = [p for p in function.parameters if p.handle and p.is_pointer]
+        self.definitions = ""
+        self.statements: list[str] = []
+
+    def add(self, *statements: str) -> None:
+        self.statements += statements
+
+    def add_on_success(self, statements: list[str]) -> None:
+        if statements:
+            self.add("if (result == MPI_SUCCESS) {", *(f"    {text}" for text in statements), "}")
+
+    def expand(self, expression: str) -> str:
+        expression = expression.replace("...", ", ".join(self.names))
+        return re.sub(r"\$(\d+)", lambda match: self.names[int(match[1])], expression)
+
+    def first_input(self, *kinds: str) -> Parameter | None:
+        inputs = (p for p in self.function.parameters if p.handle in kinds and p.is_value)
+        return next(inputs, None)
+
+    def freed_subject(self) -> Parameter | None:
+        """For a call such as MPI_Comm_free, whose only parameter points at its object."""
+        is_only = len(self.names) == 1 and self.function.name != "MPI_Comm_get_parent"
+        return next((p for p in self.outputs if is_only and p.handle in SUBJECT_KINDS), None)
+
+    def subject(self) -> str:
+        """The kind and the handle of the object on which an error is raised."""
+        if freed := self.freed_subject():
+            return f"OBJECT_{freed.handle.upper()}, subject"
+        if self.function.name in ("MPI_File_open", "MPI_File_delete"):
+            return "OBJECT_FILE, HANDLE(MPI_FILE_NULL)"
+        if parameter := self.first_input(*SUBJECT_KINDS):
+            return f"OBJECT_{parameter.handle.upper()}, HANDLE({parameter.name})"
+        return "OBJECT_NONE, 0"
+
+    def context(self) -> str:
+        if self.freed_subject():
+            return "file_context((MPI_File)subject)"
+        parameter = self.first_input("comm", "file")
+        if not parameter:
+            return "NULL"
+        return f"{'comm_of' if parameter.handle == 'comm' else 'file_context'}({parameter.name})"
+
+    def argument(self, parameter: Parameter) -> str:
+        name = parameter.name
+        if parameter.handle == "errhandler":
+            return "PREDEFINED(MPI_ERRORS_RETURN)"
+        if parameter.handle and parameter.is_value:
+            return f"real_{parameter.handle}({name})"
+        if parameter in self.outputs and self.entry.clauses.get("adopt") != "none":
+            return f"{name} ? &new_{name} : NULL"
+        if parameter.handle == "info":
+            return "real_hints"
+        if name.endswith("weights") or (parameter.type == "MPI_T_pvar_handle" and parameter.is_value):
+            return f"(void *)constant_real(HANDLE({name}))"
+        return "real_object" if name == "obj_handle" else name
+
+    def prepare_arguments(self) -> list[str]:
+        for parameter in self.function.parameters:
+            name = parameter.name
+            argument = self.argument(parameter)
+            if "&new_" in argument:
+                null = f"MPI_{parameter.type[4:].upper()}_NULL"
+                self.add(f"{parameter.type} new_{name} = PREDEFINED({null});")
+            elif argument == "real_object":
+                self.add(f"void *real_object = real_bound_object({name});")
+            elif argument == "real_hints":
+                self.add(f"AUTO_FREE MPI_Info *real_hints = spawn_hints({self.context()}, root, "
+                         f"count, {name});")
+        return [self.argument(parameter) for parameter in self.function.parameters]
+
+    def adoption(self, output: Parameter) -> str:
+        real = f"new_{output.name}"
+        adopter = self.entry.clauses.get("adopt")
+        if output.handle == "request":
+            return f"{adopter or 'opaque_adopt'}({real}, {self.subject()})"
+        if adopter or output.handle == "comm":
+            return f"{adopter or 'comm_adopt'}({real}, {self.context()})"
+        return f"{PLAIN_ADOPTERS[output.handle]}({real})"
+
+    def call_mpi(self, unlocks: bool) -> None:
+        arguments = self.prepare_arguments()
+        member = self.function.member
+        if self.entry.kind == "split":
+            member = member.replace("_begin", "")
+            self.add(f"MPI_Status *status = file_split_status({self.names[0]});")
+            arguments.append("status")
+        call = f"result = REAL({', '.join([member, *arguments])});"
+        self.add(*(["unsigned depth = gate_unlock();", call, "gate_relock(depth);"] if unlocks
+                   else [call]))
+        for output in self.outputs if self.entry.clauses.get("adopt") != "none" else []:
+            self.add(f"if (result == MPI_SUCCESS && {output.name}) {{",
+                     f"    *{output.name} = {self.adoption(output)};", "}")
+
+    def record(self) -> None:
+        self.definitions, statements = emit_recipe(self.function)
+        self.add(*statements)
+
+    def emit_collective(self) -> None:
+        parameters = self.function.parameters
+        request = next((p.name for p in self.outputs if p.handle == "request"), None)
+        self.add(f"struct comm *context = {self.context()};")
+        if self.function.name.removesuffix("_c").endswith("_init"):
+            self.record()
+            self.add(f"result = collective_prepare(context, &recipe->base, {request});")
+        elif any(p.handle == "datatype" and p.is_array for p in parameters):
+            self.record()
+            self.add(f"result = collective_start(context, &recipe->base, {request});" if request
+                     else "result = collective_run(context, &recipe->base);")
+        else:
+            self.add(f"collective_begin(context, {'false' if request else 'true'});")
+            self.call_mpi(unlocks=not request)
+            op, datatype = self.first_input("op"), self.first_input("datatype")
+            if request and op and datatype:
+                self.add_on_success([f"opaque_keep_operands(*{request}, {op.name}, {datatype.name});"])
+            self.add("collective_end(context, result);")
+
+    def emit_meeting(self) -> None:
+        self.add("align_admit(NULL, true);")
+        self.call_mpi(unlocks=True)
+        self.add("align_finish();")
+
+    def emit_recorded(self) -> None:
+        last = self.function.parameters[-1]
+        runner = "datatype_construct" if self.entry.kind == "datatype" else "journal_run"
+        self.record()
+        output = last.name if is_output(self.function, last) else "NULL"
+        self.add(f"result = {runner}(&recipe->base, {output});")
+
+    def emit_number(self) -> None:
+        parameter = self.function.parameters[0]
+        name, member = parameter.name, self.function.member
+        if member.endswith("_c2f"):
+            real = f"({parameter.type})predefined_real(HANDLE({name}))"
+            self.add(f"result = handle_is_virtual(HANDLE({name})) ? handle_to_number(HANDLE({name}))"
+                     f" : REAL({member}, {real});")
+        else:
+            self.add(f"result = ({self.function.result})(number_is_virtual({name}) ? "
+                     f"number_to_handle({name}) : predefined_virtual(HANDLE(REAL({member}, {name}))));")
+
+    def null_checks(self) -> list[Parameter]:
+        """The pointers that a function written by hand may rely on."""
+        if self.function.name.startswith("MPI_Init"):
+            return []
+        return [p for p in self.function.parameters
+                if p.is_pointer and (p.handle or p.type in ("int", "MPI_Count"))]
+
+    def emit_own(self) -> None:
+        call = self.expand(self.entry.call)
+        if checks := self.null_checks():
+            call = f"{' && '.join(p.name for p in checks)} ? {call} : MPI_ERR_ARG"
+        if self.entry.kind == "own":
+            self.add(f"result = {call};")
+            return
+        self.add(f"struct comm *context = {self.context()};", "collective_begin(context, true);",
+                 f"result = {call};", "align_finish();")
+
+    def emit_class(self) -> None:
+        kind = self.entry.kind
+        if kind in ("local", "quiet", "blocking"):
+            self.call_mpi(unlocks=kind == "blocking")
+        elif kind in ("collective", "split"):
+            self.emit_collective()
+        elif kind in ("datatype", "journal"):
+            self.emit_recorded()
+        elif kind in ("own", "within"):
+            self.emit_own()
+        elif kind == "meeting":
+            self.emit_meeting()
+        else:
+            self.emit_number()
+
+    def emit_body(self) -> None:
+        function, clauses = self.function, self.entry.clauses
+        self.add("if (call_is_from_mpi()) {",
+                 f"    return dispatch.{function.member}({', '.join(self.names)});", "}",
+                 f'const char *outer = call_begin("{function.name}");',
+                 f"{function.result} result;")
+        if freed := self.freed_subject():
+            self.add(f"handle_t subject = {freed.name} ? HANDLE(*{freed.name}) : 0;")
+        if "before" in clauses:
+            self.add(f"{self.expand(clauses['before'])};")
+        self.emit_class()
+        if "then" in clauses:
+            self.add_on_success([f"{self.expand(clauses['then'])};"])
+        if "check" in clauses:
+            self.add_on_success([f"result = {self.expand(clauses['check'])};"])
+        if function.result == "int" and self.entry.kind not in ("quiet", "number"):
+            self.add(f"return call_end(outer, result, {self.subject()});")
+        else:
+            self.add("gate_leave(outer);", "return result;")
+
+
+def emit_wrapper(function: Function, entry: Entry) -> str:
+    wrapper = Wrapper(function, entry)
+    try:
+        wrapper.emit_body()
+    except (IndexError, KeyError) as error:
+        raise TableError(f"the entry for {function.name} does not fit its parameters") from error
+    body = "".join(f"    {statement}\n" for statement in wrapper.statements)
+    signature = f"{function.name}({function.parameter_list})"
+    text = f"{wrapper.definitions}EXPORTED {function.result} {signature}\n{{\n{body}}}\n"
+    if function.has_profiling_name:
+        # Language bindings call these, and so do profilers that stand in front of the layer.
+        text += f'EXPORTED {function.result} P{signature} __attribute__((alias("{function.name}")));\n'
+    return text

@@ -1,0 +1,154 @@
+#include "libclient/mpi/lifecycle.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/memory.h"
+#include "libclient/image/imager.h"
+#include "libclient/mpi/objects/attribute.h"
+#include "libclient/mpi/objects/environment.h"
+#include "libclient/mpi/rebuild.h"
+#include "libclient/mpi/traffic/barrier.h"
+#include "libclient/mpi/traffic/buffered.h"
+#include "libclient/mpi/traffic/control.h"
+#include "libclient/mpi/traffic/drain.h"
+#include "libclient/mpi/traffic/orphan.h"
+#include "libclient/mpi/traffic/retirement.h"
+#include "libclient/mpi/traffic/synchronous.h"
+#include "libclient/runtime/agent.h"
+
+static void broadcast(void *bytes, size_t size, int root)
+{
+    REAL(Bcast, bytes, (int)size, PREDEFINED(MPI_BYTE), root, job.everyone);
+}
+
+static void maximum(uint64_t *values, size_t count)
+{
+    job_maximum(job.everyone, values, (int)count);
+}
+
+static const struct transport transport = {
+    .broadcast = broadcast,
+    .maximum = maximum,
+    .is_needless = drain_is_needless,
+    .advance = drain_advance,
+    .conclude = drain_conclude,
+    .progress = control_poll_all,
+    .rebuild = rebuild_all,
+};
+
+/* It has reached the program, past any wrapper script, and the program's children do not need it.
+ */
+static void stop_preloading(void)
+{
+    const char *preloaded = getenv("LD_PRELOAD");
+    Dl_info self;
+    if (!preloaded || !dladdr(&transport, &self)) {
+        return;
+    }
+    AUTO_FREE char *entries = must_copy_text(preloaded);
+    AUTO_FREE char *kept = must_alloc(strlen(preloaded) + 2, 1);
+    char *end = kept;
+    char *rest = NULL;
+    for (char *entry = strtok_r(entries, ": ", &rest); entry; entry = strtok_r(NULL, ": ", &rest)) {
+        if (strcmp(entry, self.dli_fname) != 0) {
+            end = stpcpy(stpcpy(end, end == kept ? "" : ":"), entry);
+        }
+    }
+    if (*kept) {
+        setenv("LD_PRELOAD", kept, true);
+    } else {
+        unsetenv("LD_PRELOAD");
+    }
+}
+
+int lifecycle_open_traffic(void)
+{
+    int result = control_open();
+    synchronous_open();
+    drain_open();
+    return result == MPI_SUCCESS ? barriers_open() : result;
+}
+
+static int finalize_real(void)
+{
+    control_close();
+    job_close();
+    return REAL(Finalize);
+}
+
+static int join(void)
+{
+    imager_after_mpi_init();
+    int result = job_open();
+    if (result != MPI_SUCCESS) {
+        return result;
+    }
+    ledger_open(job.ranks);
+    comms_open();
+    wtime_start();
+    result = lifecycle_open_traffic();
+    if (result != MPI_SUCCESS) {
+        return result;
+    }
+    struct rank_setup setup = {
+        .rank = job.rank,
+        .ranks = job.ranks,
+        .transport = &transport,
+        .saver = imager_saver(),
+    };
+    REAL(Query_thread, &setup.thread_level);
+
+    const char *call = callback_begin();
+    gate_set_locking(setup.thread_level == MPI_THREAD_MULTIPLE || job.has_used_sessions);
+    if (agent_start(&setup) == JOIN_FATAL) {
+        finalize_real();
+        exit(EXIT_FAILURE);
+    }
+    callback_end(call);
+    return MPI_SUCCESS;
+}
+
+static void before_real_init(void)
+{
+    if (!job.is_open) {
+        stop_preloading();
+        imager_before_mpi_init();
+    }
+}
+
+int lifecycle_init(int *argc, char ***argv)
+{
+    before_real_init();
+    int result = REAL(Init, argc, argv);
+    return result == MPI_SUCCESS ? join() : result;
+}
+
+int lifecycle_init_thread(int *argc, char ***argv, int required, int *provided)
+{
+    before_real_init();
+    int result = REAL(Init_thread, argc, argv, required, provided);
+    return result == MPI_SUCCESS ? join() : result;
+}
+
+int lifecycle_finalize(void)
+{
+    if (!job.is_open) {
+        return REAL(Finalize);
+    }
+    attributes_delete_all(HANDLE(MPI_COMM_SELF));
+    if (FAMILY_DELETES_WORLD_ATTRIBUTES) {
+        attributes_delete_all(HANDLE(MPI_COMM_WORLD));
+    }
+    /* Rounds go on until the last rank gets here. */
+    barrier_wait_for_end();
+    agent_stop();
+
+    retirement_finish();
+    buffered_close();
+    orphanage_close(&freed_requests);
+    int result = finalize_real();
+    imager_mpi_finalized();
+    return result;
+}

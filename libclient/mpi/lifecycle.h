@@ -1,0 +1,9 @@
+/* MPI_Init and MPI_Finalize, where the rank joins its job and leaves it. */
+#pragma once
+
+int lifecycle_init(int *argc, char ***argv);
+int lifecycle_init_thread(int *argc, char ***argv, int required, int *provided);
+int lifecycle_finalize(void);
+
+/* Starts the layer's own messaging, once the communicators exist. In a restored process too. */
+int lifecycle_open_traffic(void);

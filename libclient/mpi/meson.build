@@ -1,0 +1,89 @@
+# One library for each MPI: the layer, with the runtime and the imager inside it.
+
+python = find_program('python3')
+generator = files('generator/generate.py')
+generator_inputs = files(
+  'functions.table',
+  'generator/interface.py',
+  'generator/recipes.py',
+  'generator/table.py',
+  'generator/wrappers.py',
+)
+
+layer_sources = files(
+  'core/dispatch.c',
+  'core/job.c',
+  'core/object.c',
+  'core/recipe.c',
+  'core/span.c',
+  'lifecycle.c',
+  'objects/attribute.c',
+  'objects/attribute_callback.c',
+  'objects/comm.c',
+  'objects/datatype.c',
+  'objects/environment.c',
+  'objects/errhandler.c',
+  'objects/file.c',
+  'objects/group.c',
+  'objects/info.c',
+  'objects/members.c',
+  'objects/op.c',
+  'objects/topology.c',
+  'objects/unsupported.c',
+  'rebuild.c',
+  'traffic/barrier.c',
+  'traffic/buffered.c',
+  'traffic/collective.c',
+  'traffic/completion.c',
+  'traffic/control.c',
+  'traffic/drain.c',
+  'traffic/exchange.c',
+  'traffic/generalized.c',
+  'traffic/message.c',
+  'traffic/orphan.c',
+  'traffic/point_to_point.c',
+  'traffic/probe.c',
+  'traffic/progress.c',
+  'traffic/request.c',
+  'traffic/retirement.c',
+  'traffic/stash.c',
+  'traffic/synchronous.c',
+  'traffic/transfer.c',
+  'wrapper.c',
+)
+
+# Open MPI still exports the functions that MPI-3 removed, and declares them only when asked.
+header_args = ['-DOMPI_OMIT_MPI1_COMPAT_DECLS=0', '-DOMPI_WANT_MPI_INTERFACE_WARNING=0']
+
+layers = {}
+foreach mpi : mpis
+  dispatch_header = 'dispatch-' + mpi['name'] + '.h'
+  wrappers = custom_target(
+    'wrappers-' + mpi['name'],
+    output: ['wrappers-' + mpi['name'] + '.c', dispatch_header],
+    depend_files: generator_inputs,
+    command: [
+      python, '-B', generator, 'layer', mpi['library'], '@OUTPUT@',
+      '--', cc.cmd_array(), header_args, mpi['include_args'],
+    ],
+  )
+  layers += {
+    mpi['name']: shared_library(
+      'ckptclient-' + mpi['name'],
+      layer_sources,
+      wrappers,
+      c_args: [header_args, '-DDISPATCH_HEADER="' + dispatch_header + '"'],
+      dependencies: [runtime_dep, image_dep, mpi['headers']],
+      # It calls the MPI through dlsym() alone, and yet must bring it in. Nothing may be left to
+      # bind lazily, because that would happen on the wrong half's thread pointer.
+      link_args: [
+        '-Wl,--push-state,--no-as-needed,' + mpi['library'] + ',--pop-state',
+        '-Wl,-z,now',
+        '-Wl,-Bsymbolic-functions',
+      ],
+      build_rpath: fs.parent(mpi['library']),
+      install_rpath: fs.parent(mpi['library']),
+      install: true,
+    ),
+  }
+endforeach

@@ -1,0 +1,61 @@
+#include "libclient/mpi/objects/group.h"
+
+#include <stdlib.h>
+
+struct group {
+    struct object object;
+    struct members *members;
+};
+
+static void destroy(struct object *object)
+{
+    struct group *group = (struct group *)object;
+    REAL(Group_free, &object->real.group);
+    members_release(group->members);
+    free(group);
+}
+
+static int recreate(struct object *object)
+{
+    return members_make_group(((struct group *)object)->members, &object->real.group);
+}
+
+static const struct object_class group_class = {OBJECT_GROUP, destroy, recreate};
+
+static MPI_Group adopt(MPI_Group real, struct members *members)
+{
+    struct group *group = object_new(&group_class, sizeof *group);
+    group->object.real.group = real;
+    group->members = members;
+    if (!members) {
+        obstacle_raise(&group->object.obstacle, OBSTACLE_TO_SAVING,
+                       "a group with processes of another job", gate_current_function());
+    }
+    return (MPI_Group)group->object.handle;
+}
+
+MPI_Group group_adopt(MPI_Group real)
+{
+    int size = 0;
+    if (real == PREDEFINED(MPI_GROUP_NULL)) {
+        return MPI_GROUP_NULL;
+    }
+    REAL(Group_size, real, &size);
+    return size == 0 ? MPI_GROUP_EMPTY : adopt(real, members_of_group(real));
+}
+
+MPI_Group group_adopt_local(MPI_Group real, const struct comm *comm)
+{
+    return comm && comm->local ? adopt(real, members_share(comm->local)) : group_adopt(real);
+}
+
+int group_free(MPI_Group *handle)
+{
+    struct object *object = object_of(HANDLE(*handle), OBJECT_GROUP);
+    if (!object && *handle != MPI_GROUP_EMPTY) {
+        return MPI_ERR_GROUP;
+    }
+    object_release(object);
+    *handle = MPI_GROUP_NULL;
+    return MPI_SUCCESS;
+}

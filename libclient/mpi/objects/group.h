@@ -1,0 +1,9 @@
+/* Groups, which are recreated from their members. */
+#pragma once
+
+#include "libclient/mpi/objects/comm.h"
+
+MPI_Group group_adopt(MPI_Group real);
+/* For the local group of a communicator, whose members are known already. */
+MPI_Group group_adopt_local(MPI_Group real, const struct comm *comm);
+int group_free(MPI_Group *handle);

@@ -1,0 +1,190 @@
+/*
+ * The MPI passes no context to an operation's function, so it is given one of a pool of
+ * trampolines, each of which knows its own number. Operations with the same function share one.
+ */
+#include "libclient/mpi/objects/op.h"
+
+#include <stdlib.h>
+
+#include "common/memory.h"
+#include "libclient/mpi/objects/datatype.h"
+
+enum {
+    TRAMPOLINE_COUNT = 512
+};
+
+/* The length is an int or an MPI_Count, and is only passed on. */
+typedef void combine_function(void *input, void *in_out, void *length, void *datatype);
+
+struct target {
+    any_function *function;
+    enum language language;
+    unsigned users;
+};
+
+struct op {
+    struct object object;
+    size_t trampoline;
+    int commutes;
+    bool takes_large_counts;
+};
+
+struct combination {
+    const struct target *target;
+    void *input;
+    void *in_out;
+    void *length;
+    MPI_Datatype real_datatype;
+};
+
+static struct target targets[TRAMPOLINE_COUNT];
+
+static void combine_as_program(void *argument)
+{
+    const struct combination *call = argument;
+    combine_function *function = (combine_function *)call->target->function;
+    MPI_Datatype datatype = datatype_virtual(call->real_datatype);
+    gate_thread.upcalls++;
+    if (call->target->language == LANGUAGE_C) {
+        function(call->input, call->in_out, call->length, &datatype);
+    } else {
+        MPI_Fint number = PMPI_Type_c2f(datatype);
+        function(call->input, call->in_out, call->length, &number);
+    }
+    gate_thread.upcalls--;
+}
+
+static __attribute__((noinline)) void combine(void *input, void *in_out, void *length,
+                                              void *datatype, size_t trampoline)
+{
+    struct combination call = {
+        .target = &targets[trampoline],
+        .input = input,
+        .in_out = in_out,
+        .length = length,
+        .real_datatype = *(MPI_Datatype *)datatype,
+    };
+    half_call_up(combine_as_program, &call);
+}
+
+/* These append an octal digit at each level, to count from 0000 to 0777. */
+#define REPEAT_8(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
+#define REPEAT_64(X, n) \
+    REPEAT_8(X, n##0)   \
+    REPEAT_8(X, n##1)   \
+    REPEAT_8(X, n##2)   \
+    REPEAT_8(X, n##3)   \
+    REPEAT_8(X, n##4)   \
+    REPEAT_8(X, n##5)   \
+    REPEAT_8(X, n##6)   \
+    REPEAT_8(X, n##7)
+#define REPEAT_512(X) \
+    REPEAT_64(X, 00)  \
+    REPEAT_64(X, 01)  \
+    REPEAT_64(X, 02)  \
+    REPEAT_64(X, 03)  \
+    REPEAT_64(X, 04)  \
+    REPEAT_64(X, 05)  \
+    REPEAT_64(X, 06)  \
+    REPEAT_64(X, 07)
+
+#define DEFINE_TRAMPOLINE(number)                                                            \
+    static void trampoline_##number(void *input, void *in_out, void *length, void *datatype) \
+    {                                                                                        \
+        combine(input, in_out, length, datatype, number);                                    \
+    }
+#define NAME_TRAMPOLINE(number) (any_function *)trampoline_##number,
+
+REPEAT_512(DEFINE_TRAMPOLINE)
+
+static any_function *const trampolines[TRAMPOLINE_COUNT] = {REPEAT_512(NAME_TRAMPOLINE)};
+
+/* Returns TRAMPOLINE_COUNT if all are taken. */
+static size_t choose_trampoline(enum language language, any_function *function)
+{
+    size_t vacant = TRAMPOLINE_COUNT;
+    for (size_t i = 0; i < TRAMPOLINE_COUNT; i++) {
+        if (targets[i].function == function && targets[i].language == language) {
+            return i;
+        }
+        if (targets[i].users == 0 && vacant == TRAMPOLINE_COUNT) {
+            vacant = i;
+        }
+    }
+    return vacant;
+}
+
+static int recreate(struct object *object)
+{
+    const struct op *op = (struct op *)object;
+    any_function *trampoline = trampolines[op->trampoline];
+#if MPI_VERSION >= 4
+    if (op->takes_large_counts) {
+        return REAL(Op_create_c, (MPI_User_function_c *)trampoline, op->commutes, &object->real.op);
+    }
+#endif
+    return REAL(Op_create, (MPI_User_function *)trampoline, op->commutes, &object->real.op);
+}
+
+static void destroy(struct object *object)
+{
+    struct op *op = (struct op *)object;
+    if (object->real.op != PREDEFINED(MPI_OP_NULL)) {
+        REAL(Op_free, &object->real.op);
+    }
+    targets[op->trampoline].users--;
+    free(op);
+}
+
+static const struct object_class op_class = {OBJECT_OP, destroy, recreate};
+
+static int create(struct target target, int commutes, bool takes_large_counts, MPI_Op *handle)
+{
+    if (!target.function) {
+        return MPI_ERR_ARG;
+    }
+    size_t trampoline = choose_trampoline(target.language, target.function);
+    if (trampoline == TRAMPOLINE_COUNT) {
+        return MPI_ERR_NO_MEM;
+    }
+    if (targets[trampoline].users == 0) {
+        targets[trampoline] = target;
+    }
+    targets[trampoline].users++;
+
+    struct op *op = object_new(&op_class, sizeof *op);
+    op->object.real.op = PREDEFINED(MPI_OP_NULL);
+    op->trampoline = trampoline;
+    op->commutes = commutes;
+    op->takes_large_counts = takes_large_counts;
+    int result = recreate(&op->object);
+    if (result == MPI_SUCCESS) {
+        *handle = (MPI_Op)op->object.handle;
+    } else {
+        object_release(&op->object);
+    }
+    return result;
+}
+
+int op_create(enum language language, any_function *function, int commutes, MPI_Op *handle)
+{
+    return create((struct target){function, language, 0}, commutes, false, handle);
+}
+
+#if MPI_VERSION >= 4
+int op_create_large(MPI_User_function_c *function, int commutes, MPI_Op *handle)
+{
+    return create((struct target){(any_function *)function, LANGUAGE_C, 0}, commutes, true, handle);
+}
+#endif
+
+int op_free(MPI_Op *handle)
+{
+    struct object *object = object_of(HANDLE(*handle), OBJECT_OP);
+    if (!object) {
+        return MPI_ERR_OP;
+    }
+    object_release(object);
+    *handle = MPI_OP_NULL;
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,11 @@
+/* The program's own reduction operations. */
+#pragma once
+
+#include "libclient/mpi/core/callback.h"
+#include "libclient/mpi/core/object.h"
+
+int op_create(enum language language, any_function *function, int commutes, MPI_Op *handle);
+#if MPI_VERSION >= 4
+int op_create_large(MPI_User_function_c *function, int commutes, MPI_Op *handle);
+#endif
+int op_free(MPI_Op *handle);

@@ -1,0 +1,125 @@
+#include "libclient/mpi/objects/unsupported.h"
+
+#include <stdlib.h>
+
+#include "common/memory.h"
+#include "libclient/mpi/objects/attribute.h"
+
+static struct {
+    const char *name;
+    enum obstacle_scope scope;
+    unsigned uses;
+    struct obstacle obstacle;
+} features[] = {
+    [FEATURE_PORTS] = {.name = "an open port", .scope = OBSTACLE_TO_SAVING},
+    [FEATURE_PUBLISHED_NAMES] = {.name = "a published name", .scope = OBSTACLE_TO_SAVING},
+    [FEATURE_TOOLS] = {.name = "the tool interface", .scope = OBSTACLE_TO_SAVING},
+    [FEATURE_DATA_REPRESENTATIONS] = {.name = "a data representation", .scope = OBSTACLE_TO_SAVING},
+    [FEATURE_FAULT_TOLERANCE] = {.name = "MPI's fault tolerance", .scope = OBSTACLE_TO_ROUNDS},
+    [FEATURE_UNKNOWN] = {.name = "a function that ckptd does not know",
+                         .scope = OBSTACLE_TO_ROUNDS},
+};
+
+void feature_acquire(enum feature feature)
+{
+    features[feature].uses++;
+    obstacle_raise(&features[feature].obstacle, features[feature].scope, features[feature].name,
+                   gate_current_function());
+}
+
+void feature_release(enum feature feature)
+{
+    if (features[feature].uses > 0 && --features[feature].uses == 0) {
+        obstacle_drop(&features[feature].obstacle);
+    }
+}
+
+/* The real handle is freed by the call that the program makes, which may block. */
+static void destroy(struct object *object)
+{
+    free(object);
+}
+
+static struct object *adopt(const struct object_class *class, const char *feature)
+{
+    struct object *object = object_new(class, sizeof *object);
+    obstacle_raise(&object->obstacle, OBSTACLE_TO_ROUNDS, feature, gate_current_function());
+    return object;
+}
+
+MPI_Win window_adopt(MPI_Win real)
+{
+    static const struct object_class window_class = {OBJECT_WIN, destroy, NULL};
+    struct object *object = adopt(&window_class, "one-sided communication");
+    object->real.win = real;
+    REAL(Win_set_errhandler, real, PREDEFINED(MPI_ERRORS_RETURN));
+    return (MPI_Win)object->handle;
+}
+
+int window_free(MPI_Win *handle)
+{
+    struct object *object = object_of(HANDLE(*handle), OBJECT_WIN);
+    int result = object ? attributes_delete_all(object->handle) : MPI_ERR_WIN;
+    if (result != MPI_SUCCESS) {
+        return result;
+    }
+    unsigned depth = gate_unlock();
+    result = REAL(Win_free, &object->real.win);
+    gate_relock(depth);
+    if (result == MPI_SUCCESS) {
+        object_release(object);
+        *handle = MPI_WIN_NULL;
+    }
+    return result;
+}
+
+#ifdef MPI_SESSION_NULL
+MPI_Session session_adopt(MPI_Session real)
+{
+    static const struct object_class session_class = {OBJECT_SESSION, destroy, NULL};
+    struct object *object = adopt(&session_class, "MPI Sessions");
+    object->real.session = real;
+    /* A session has a thread level of its own. */
+    job.has_used_sessions = true;
+    gate_set_locking(true);
+    return (MPI_Session)object->handle;
+}
+
+int session_finalize(MPI_Session *handle)
+{
+    struct object *object = object_of(HANDLE(*handle), OBJECT_SESSION);
+    if (!object) {
+        return MPI_ERR_SESSION;
+    }
+    unsigned depth = gate_unlock();
+    int result = REAL(Session_finalize, &object->real.session);
+    gate_relock(depth);
+    if (result == MPI_SUCCESS) {
+        object_release(object);
+        *handle = MPI_SESSION_NULL;
+    }
+    return result;
+}
+#endif
+
+MPI_Info *spawn_hints(const struct comm *comm, int root, int count, const MPI_Info *handles)
+{
+    if (!comm || comm->rank != root || count <= 0 || !handles) {
+        return NULL;
+    }
+    MPI_Info *real = must_alloc((size_t)count, sizeof *real);
+    for (int i = 0; i < count; i++) {
+        real[i] = real_info(handles[i]);
+    }
+    return real;
+}
+
+void *real_bound_object(void *handle)
+{
+    if (!handle) {
+        return NULL;
+    }
+    MPI_Comm value = *(MPI_Comm *)handle;
+    struct object *object = comm_of(value) ? &comm_of(value)->object : object_at(HANDLE(value));
+    return object ? &object->real : handle;
+}

@@ -1,0 +1,38 @@
+/*
+ * Features that work under the layer, but that it cannot see into or recreate. Each raises an
+ * obstacle for as long as the program uses it.
+ */
+#pragma once
+
+#include "libclient/mpi/objects/comm.h"
+
+MPI_Win window_adopt(MPI_Win real);
+int window_free(MPI_Win *handle);
+
+#ifdef MPI_SESSION_NULL
+MPI_Session session_adopt(MPI_Session real);
+int session_finalize(MPI_Session *handle);
+#endif
+
+/* Those that have no object to show for themselves. */
+enum feature {
+    FEATURE_PORTS,
+    FEATURE_PUBLISHED_NAMES,
+    FEATURE_TOOLS,
+    FEATURE_DATA_REPRESENTATIONS,
+    FEATURE_FAULT_TOLERANCE,
+    FEATURE_UNKNOWN,
+};
+
+void feature_acquire(enum feature feature);
+void feature_release(enum feature feature);
+
+/* The real info objects for MPI_Comm_spawn_multiple, or NULL off the root. The caller frees them.
+ */
+MPI_Info *spawn_hints(const struct comm *comm, int root, int count, const MPI_Info *handles);
+
+/*
+ * For the tool interface, which takes a pointer to a handle of any kind. Returns a pointer to the
+ * real one, which stays valid for as long as the object does.
+ */
+void *real_bound_object(void *handle);

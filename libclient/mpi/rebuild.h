@@ -1,0 +1,8 @@
+/* Recreating the program's MPI objects in the new MPI of a restored process. */
+#pragma once
+
+#include "common/error.h"
+
+/* A collective. The image was taken at quiescence, so nothing but posted receives was in the MPI.
+ */
+int rebuild_all(struct error *error);

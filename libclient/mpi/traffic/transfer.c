@@ -1,0 +1,113 @@
+#include "libclient/mpi/traffic/transfer.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+/* The blocking call, because MPICH's nonblocking one leaves the status unset. */
+int transfer_receive_nothing(struct request *receive)
+{
+    const struct transfer *transfer = &receive->transfer;
+    MPI_Status status = STATUS_EMPTY;
+    struct span span = span_of(transfer->count, real_datatype(transfer->datatype));
+    int result = REAL(Recv, transfer->buffer, span.count, span.datatype, MPI_PROC_NULL,
+                      transfer->tag, request_comm(receive)->object.real.comm, &status);
+    span_release(span);
+    if (result == MPI_SUCCESS) {
+        request_complete(receive, result, status);
+    }
+    return result;
+}
+
+int transfer_receive_message(struct request *receive, struct message *message)
+{
+    int result = message_check_receive(message, &receive->transfer);
+    if (result == MPI_SUCCESS) {
+        stash_remove(message);
+        synchronous_release(message);
+        message_deliver(message, receive);
+    }
+    return result;
+}
+
+/* Making a persistent request has the MPI check every argument, and does nothing else. */
+static int check(bool is_send, const struct comm *comm, const struct transfer *transfer)
+{
+    MPI_Comm real = comm->object.real.comm;
+    MPI_Request request;
+    struct span span = span_of(transfer->count, real_datatype(transfer->datatype));
+    int result = is_send ? REAL(Send_init, transfer->buffer, span.count, span.datatype,
+                                transfer->peer, transfer->tag, real, &request)
+                         : REAL(Recv_init, transfer->buffer, span.count, span.datatype,
+                                transfer->peer, transfer->tag, real, &request);
+    if (result == MPI_SUCCESS) {
+        REAL(Request_free, &request);
+    }
+    span_release(span);
+    return result;
+}
+
+int transfer_check_send(const struct comm *comm, const struct transfer *transfer)
+{
+    return check(true, comm, transfer);
+}
+
+int transfer_check_receive(const struct comm *comm, const struct transfer *transfer)
+{
+    return check(false, comm, transfer);
+}
+
+static int pack(const struct request *send, void *packed, MPI_Count bytes)
+{
+    const struct transfer *transfer = &send->transfer;
+    MPI_Datatype datatype = real_datatype(transfer->datatype);
+    if (bytes <= INT_MAX) {
+        int position = 0;
+        return REAL(Pack, transfer->buffer, (int)transfer->count, datatype, packed, (int)bytes,
+                    &position, request_comm(send)->object.real.comm);
+    }
+    if (!job.is_open) {
+        return MPI_ERR_COUNT;
+    }
+    struct span from = span_of(transfer->count, datatype);
+    struct span to = span_of(bytes, PREDEFINED(MPI_PACKED));
+    int result = REAL(Sendrecv, transfer->buffer, from.count, from.datatype, 0, 0, packed, to.count,
+                      to.datatype, 0, 0, job.alone, MPI_STATUS_IGNORE);
+    span_release(from);
+    span_release(to);
+    return result;
+}
+
+int transfer_copy_data(struct request *send)
+{
+    struct transfer *transfer = &send->transfer;
+    MPI_Count element_size = 0;
+    int result = REAL(Type_size_x, real_datatype(transfer->datatype), &element_size);
+    if (result != MPI_SUCCESS || transfer->count < 0) {
+        return result != MPI_SUCCESS ? result : MPI_ERR_COUNT;
+    }
+    MPI_Count bytes = element_size * transfer->count;
+    if (bytes == 0 || transfer->peer == MPI_PROC_NULL) {
+        return MPI_SUCCESS;
+    }
+    void *packed = malloc((size_t)bytes);
+    if (!packed) {
+        return MPI_ERR_NO_MEM;
+    }
+    request_extras(send)->packed = packed;
+    result = pack(send, packed, bytes);
+    transfer->buffer = packed;
+    transfer->count = bytes;
+    transfer->datatype = MPI_PACKED;
+    return result;
+}
+
+int transfers_repost_receives(void)
+{
+    LIST_FOR_EACH (link, &requests.posted) {
+        int result = transfer_post_receive(CONTAINER_OF(link, struct request, link));
+        if (result != MPI_SUCCESS) {
+            return result;
+        }
+    }
+    return MPI_SUCCESS;
+}

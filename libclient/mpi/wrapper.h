@@ -1,0 +1,54 @@
+/* The frame of every generated wrapper, and all that those may call. */
+#pragma once
+
+#include "common/memory.h"
+#include "libclient/mpi/lifecycle.h"
+#include "libclient/mpi/objects/attribute.h"
+#include "libclient/mpi/objects/datatype.h"
+#include "libclient/mpi/objects/environment.h"
+#include "libclient/mpi/objects/errhandler.h"
+#include "libclient/mpi/objects/file.h"
+#include "libclient/mpi/objects/group.h"
+#include "libclient/mpi/objects/op.h"
+#include "libclient/mpi/objects/unsupported.h"
+#include "libclient/mpi/traffic/barrier.h"
+#include "libclient/mpi/traffic/buffered.h"
+#include "libclient/mpi/traffic/collective.h"
+#include "libclient/mpi/traffic/completion.h"
+#include "libclient/mpi/traffic/exchange.h"
+#include "libclient/mpi/traffic/generalized.h"
+#include "libclient/mpi/traffic/point_to_point.h"
+#include "libclient/mpi/traffic/probe.h"
+#include "libclient/mpi/traffic/retirement.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/*
+ * Parts of an MPI, such as its file I/O, call its public functions with real handles. A restored
+ * process's MPI cannot: it is in the lower half, and does not see the layer.
+ */
+static inline bool call_is_from_mpi(void)
+{
+    return UNLIKELY(half_thread.inside_mpi) && !half_restarted;
+}
+
+void call_enrol_thread(void);
+
+/* Returns what call_end() needs. */
+static inline const char *call_begin(const char *function)
+{
+    if (UNLIKELY(!gate_thread.enrolled)) {
+        call_enrol_thread();
+    }
+    return gate_enter(function);
+}
+
+/* An error is raised on `subject`, or on MPI_COMM_WORLD if that is no valid handle of this kind. */
+static inline int call_end(const char *outer, int result, enum object_kind kind, handle_t subject)
+{
+    if (UNLIKELY(result != MPI_SUCCESS)) {
+        return errhandler_leave_and_raise(outer, result, kind, subject);
+    }
+    gate_leave(outer);
+    return result;
+}
