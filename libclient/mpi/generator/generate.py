@@ -39,7 +39,9 @@ def emit_dispatch_tables(interface: Interface) -> str:
     )
 
 
-def write_layer(entries: dict[str, Entry], interface: Interface, source: Path, header: Path) -> None:
+def write_layer(
+    entries: dict[str, Entry], interface: Interface, source: Path, header: Path
+) -> None:
     wrappers = []
     unclassified = []
     for function in interface.functions:

@@ -122,10 +122,9 @@ def read_interface(compiler: list[str], library: str) -> Interface:
 
     prototypes = {match[2]: match for match in re.finditer(PROTOTYPE, source)}
     objects = set(re.findall(r"extern struct ompi_predefined_\w+ (\w+)\s*;", source))
+    names = sorted(prototypes.keys() & exports)
     return Interface(
-        functions=[
-            parse_function(prototypes[name], exports) for name in sorted(prototypes.keys() & exports)
-        ],
+        functions=[parse_function(prototypes[name], exports) for name in names],
         predefined_objects=sorted(objects & exports),
         pointer_constants=[name for name in POINTER_CONSTANTS if name in exports],
     )

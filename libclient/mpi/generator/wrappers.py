@@ -75,7 +75,8 @@ class Wrapper:
             return f"{name} ? &new_{name} : NULL"
         if parameter.handle == "info":
             return "real_hints"
-        if name.endswith("weights") or (parameter.type == "MPI_T_pvar_handle" and parameter.is_value):
+        is_tool_handle = parameter.type == "MPI_T_pvar_handle" and parameter.is_value
+        if is_tool_handle or name.endswith("weights"):
             return f"(void *)constant_real(HANDLE({name}))"
         return "real_object" if name == "obj_handle" else name
 
@@ -136,7 +137,8 @@ class Wrapper:
             self.call_mpi(unlocks=not request)
             op, datatype = self.first_input("op"), self.first_input("datatype")
             if request and op and datatype:
-                self.add_on_success([f"opaque_keep_operands(*{request}, {op.name}, {datatype.name});"])
+                operands = f"{op.name}, {datatype.name}"
+                self.add_on_success([f"opaque_keep_operands(*{request}, {operands});"])
             self.add("collective_end(context, result);")
 
     def emit_meeting(self) -> None:
@@ -155,12 +157,14 @@ class Wrapper:
         parameter = self.function.parameters[0]
         name, member = parameter.name, self.function.member
         if member.endswith("_c2f"):
-            real = f"({parameter.type})predefined_real(HANDLE({name}))"
-            self.add(f"result = handle_is_virtual(HANDLE({name})) ? handle_to_number(HANDLE({name}))"
-                     f" : REAL({member}, {real});")
+            is_ours = f"handle_is_virtual(HANDLE({name}))"
+            ours = f"handle_to_number(HANDLE({name}))"
+            theirs = f"REAL({member}, ({parameter.type})predefined_real(HANDLE({name})))"
         else:
-            self.add(f"result = ({self.function.result})(number_is_virtual({name}) ? "
-                     f"number_to_handle({name}) : predefined_virtual(HANDLE(REAL({member}, {name}))));")
+            is_ours = f"number_is_virtual({name})"
+            ours = f"number_to_handle({name})"
+            theirs = f"predefined_virtual(HANDLE(REAL({member}, {name})))"
+        self.add(f"result = ({self.function.result})({is_ours} ? {ours} : {theirs});")
 
     def null_checks(self) -> list[Parameter]:
         """The pointers that a function written by hand may rely on."""
@@ -226,5 +230,6 @@ def emit_wrapper(function: Function, entry: Entry) -> str:
     text = f"{wrapper.definitions}EXPORTED {function.result} {signature}\n{{\n{body}}}\n"
     if function.has_profiling_name:
         # Language bindings call these, and so do profilers that stand in front of the layer.
-        text += f'EXPORTED {function.result} P{signature} __attribute__((alias("{function.name}")));\n'
+        alias = f'__attribute__((alias("{function.name}")))'
+        text += f"EXPORTED {function.result} P{signature} {alias};\n"
     return text
