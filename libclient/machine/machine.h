@@ -1,6 +1,6 @@
 /*
  * Everything that depends on the processor. Process images exist only where MACHINE_HAS_IMAGES is
- * set; a port supplies a header like x86_64.h and the functions of registers.h and features.h.
+ * set; a port supplies a header like x86_64.h and the functions of processor.h.
  */
 #pragma once
 

@@ -7,6 +7,9 @@
 #include <sys/syscall.h>
 
 #define MACHINE_NAME "x86_64"
+#define MACHINE_PAGE_BYTES ((uintptr_t)4096)
+/* What glibc registers restartable sequences with. */
+#define MACHINE_RSEQ_SIGNATURE 0x53053053
 #define MACHINE_INLINE static inline __attribute__((always_inline))
 
 /* Returns a negative errno value on failure. Touches no thread-local data, errno included. */
@@ -16,6 +19,22 @@ MACHINE_INLINE long machine_syscall(long number, long first, long second, long t
     __asm__ volatile("syscall"
                      : "+a"(number)
                      : "D"(first), "S"(second), "d"(third), "r"(r10)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+MACHINE_INLINE long machine_syscall_of_six(long number, const long arguments[6])
+{
+    long fourth = arguments[3];
+    long fifth = arguments[4];
+    long sixth = arguments[5];
+    register long r10 __asm__("r10") = fourth;
+    register long r8 __asm__("r8") = fifth;
+    register long r9 __asm__("r9") = sixth;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(r10), "r"(r8),
+                       "r"(r9)
                      : "rcx", "r11", "memory");
     return number;
 }

@@ -29,26 +29,19 @@ struct lower_half {
     void *(*mpi_symbol)(const char *name);
     void *(*library_symbol)(const char *soname, const char *name);
 
-    /* A function of the running kernel's vDSO, or NULL, and where that vDSO lies. */
+    /* A function of the running kernel's vDSO, or NULL. */
     void *(*vdso_symbol)(const char *name);
-    uintptr_t vdso_start;
-    uintptr_t vdso_end;
 
-    /* The kernel's program break now belongs to the upper half. */
-    void (*surrender_break)(void);
-
-    /* What to leave out of later images. Call update_memory() before asking about memory. */
-    void (*update_memory)(void);
-    bool (*owns_memory)(uintptr_t start, uintptr_t end);
+    /* What to leave out of later images. The first brings the marks on memory up to date. */
+    void (*mark_memory)(void);
     bool (*owns_descriptor)(int fd);
-    bool (*owns_file)(const char *path);
 
     /* Set by the upper half. Called when the MPI ends the process with exit(). */
     void (*before_exit)(void);
 };
 
 /*
- * The lower half also gives all its memory this advice, which shows in /proc/self/smaps as this
+ * The lower half marks all its memory with this advice, which shows in /proc/self/smaps as this
  * flag. The flag dies with the mapping, so an address that the program has since been given is not
  * mistaken for the lower half's.
  */
@@ -57,6 +50,7 @@ struct lower_half {
 
 /*
  * An image's entry point. The restorer calls it on its main thread, with every signal blocked and
- * no restartable sequence registered, once memory and descriptors are in place. It never returns.
+ * no restartable sequence registered, once memory and descriptors are in place. The lower half
+ * has no more use for the program break. It never returns.
  */
 typedef void lower_half_entry(struct lower_half *lower);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define FIRST_BLOCK_BYTES ((size_t)4 << 20)
 #define MAX_BLOCKS 40 /* each is at least twice the last */
@@ -24,11 +26,12 @@ static size_t aligned(size_t size)
     return (size + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
 }
 
+/* Not mmap(), which an MPI may have patched to take locks of its own. */
 static char *map_block(size_t size)
 {
-    char *start =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return start == MAP_FAILED ? NULL : start;
+    long start = syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE),
+                         (long)(MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE), -1L, 0L);
+    return start == -1 ? NULL : (char *)start;
 }
 
 struct arena *arena_create(void)
@@ -50,7 +53,7 @@ void arena_destroy(struct arena *arena)
     }
     /* The first block holds the arena itself, so it goes last. */
     for (size_t i = arena->parent_count ? arena->parent_count : arena->count; i-- > 0;) {
-        munmap(arena->blocks[i].start, arena->blocks[i].size);
+        syscall(SYS_munmap, arena->blocks[i].start, arena->blocks[i].size);
     }
 }
 

@@ -30,6 +30,12 @@ mpi_programs = {
   'ledger': files('ledger.c'),
   'load': files('load.c'),
   'patterns': files('patterns.c'),
+  'restart-churn': files('restart/churn.c', 'restart/orders.c'),
+  'restart-files': files('restart/files.c', 'restart/orders.c'),
+  'restart-holder': files('restart/holder.c', 'restart/orders.c'),
+  'restart-loner': files('restart/loner.c'),
+  'restart-state': files('restart/orders.c', 'restart/state.c'),
+  'restart-threads': files('restart/orders.c', 'restart/threads.c'),
   'stubborn': files('stubborn.c'),
   'stuck': files('stuck.c'),
   'random': files(

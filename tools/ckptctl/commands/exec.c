@@ -1,6 +1,6 @@
 /*
  * ckptctl exec: runs once per rank, under the launcher. It turns its options into the variables
- * that the layer reads, preloads the layer, and becomes the program.
+ * that the layer reads, preloads the layer, and becomes the program, or else the restorer.
  */
 #include <signal.h>
 #include <stdlib.h>
@@ -10,6 +10,7 @@
 #include "common/memory.h"
 #include "common/variables.h"
 #include "config.h"
+#include "libclient/store/start.h"
 #include "tools/ckptctl/arguments.h"
 #include "tools/ckptctl/forwarding.h"
 #include "tools/ckptctl/layer.h"
@@ -23,6 +24,17 @@ static const struct command_option options[] = {
      "CKPTD_REQUIRE"},
     {"dir", OPTION_TEXT, "DIR", "Where snapshots go. Without it, a round only quiesces",
      "CKPTD_DIR"},
+    {"fresh", OPTION_FLAG, NULL, "Start over, whatever snapshots DIR holds", FRESH_VARIABLE},
+    {"from", OPTION_COUNT, "ID", "Continue from this snapshot, and give up newer ones",
+     FROM_VARIABLE},
+    {"keep", OPTION_COUNT, "N", "How many snapshots to keep. Default: 2", "CKPTD_KEEP"},
+    {"sync", OPTION_FLAG, NULL, "Write snapshots without forking, while the job waits",
+     "CKPTD_SYNC"},
+    {"incremental", OPTION_FLAG, NULL, "Write only the chunks that have changed",
+     "CKPTD_INCREMENTAL"},
+    {"compress", OPTION_FLAG, NULL, "Compress snapshots with zstd", "CKPTD_COMPRESS"},
+    {"file-limit", OPTION_SIZE, "SIZE", "The most a rank saves of read-write files. Default: 1G",
+     "CKPTD_FILE_LIMIT"},
     {"interval", OPTION_TEXT, "TIME", "Checkpoint this often, or \"auto\" for the best period",
      "CKPTD_INTERVAL"},
     {"mtbf", OPTION_DURATION, "TIME", "Mean time between failures, for \"auto\". Default: 24h",
@@ -118,6 +130,28 @@ static int check_variables(const struct arguments *arguments, struct error *erro
     return 0;
 }
 
+static int check_snapshot_options(const struct arguments *arguments, struct error *error)
+{
+    static const char *const numbers[] = {"from", "keep"};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        const char *text = arguments_text(arguments, numbers[i]);
+        if (text && start_parse_number(text) == 0) {
+            return FAIL(error, EINVAL, "--%s must be 1 or more, not \"%s\"", numbers[i], text);
+        }
+    }
+    const char *directory = arguments_text(arguments, "dir");
+    if (directory && !*directory) {
+        return FAIL(error, EINVAL, "--dir is empty");
+    }
+    if (arguments_has(arguments, "from") && arguments_has(arguments, "fresh")) {
+        return FAIL(error, EINVAL, "--from and --fresh contradict each other");
+    }
+    if (arguments_has(arguments, "from") && !directory) {
+        return FAIL(error, EINVAL, "--from needs --dir");
+    }
+    return 0;
+}
+
 static enum exit_status run(const struct arguments *arguments)
 {
     const char *mpi = arguments_text(arguments, "mpi");
@@ -126,7 +160,8 @@ static enum exit_status run(const struct arguments *arguments)
         return usage_error(&exec_command, "unknown MPI \"%s\" (layers: %s)", mpi, names);
     }
     struct error error;
-    if (unattended_check(arguments, &error) < 0 || check_variables(arguments, &error) < 0) {
+    if (check_snapshot_options(arguments, &error) < 0 || unattended_check(arguments, &error) < 0 ||
+        check_variables(arguments, &error) < 0) {
         return usage_error(&exec_command, "%s", error.text);
     }
     AUTO_FREE char *program = NULL;
@@ -137,6 +172,15 @@ static enum exit_status run(const struct arguments *arguments)
         make_paths_absolute(&error) < 0 || unattended_export_deadline(arguments, &error) < 0) {
         complain("%s", error.text);
         return EXIT_FAILED;
+    }
+    enum start start = START_PROGRAM;
+    if (arguments_has(arguments, "dir") &&
+        start_rank(getenv("CKPTD_DIR"), arguments->operands, &start, &error) < 0) {
+        complain("%s", error.text);
+        return EXIT_FAILED;
+    }
+    if (start == START_FINISHED) {
+        return EXIT_DONE;
     }
 
     if (prepare_layer(arguments, program, &error) < 0) {
@@ -162,9 +206,11 @@ const struct command exec_command = {
     .description = "Runs PROGRAM with the layer for its MPI, so that the job can be checkpointed.\n"
                    "Put it between the launcher and the program:\n"
                    "\n"
-                   "  mpirun -n 64 ckptctl exec -- lmp -in in.melt\n"
+                   "  mpirun -n 64 ckptctl exec --dir /scratch/melt -- lmp -in in.melt\n"
                    "  srun ckptctl exec --mpi openmpi --name fit -- python3 fit.py\n"
                    "\n"
+                   "If DIR holds snapshots of the same command, the job continues from the newest\n"
+                   "good one. If its run has finished, there is nothing to do.\n"
                    "If there is no layer for the program, it warns and runs it all the same.\n",
     .least_operands = 1,
     .most_operands = SIZE_MAX,

@@ -1,0 +1,25 @@
+/*
+ * The MPI of the first run shares the program's libc. This finds out what in the process is that
+ * MPI's, so that images can leave it out or silence it: after a restart it is never called again.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* As the library is loaded: the pipes and sockets that are open by then are the launcher's. */
+void first_mpi_note_launcher(void);
+
+/* Around MPI_Init. */
+void first_mpi_before_init(void);
+void first_mpi_after_init(void);
+
+/* The path of the library that holds MPI_Init. Empty if it could not be found. */
+const char *first_mpi_library(void);
+
+/* A process that MPI_Init started, as one does that has no launcher. */
+bool first_mpi_has_child(pid_t pid);
+
+/* In a restored process, with its threads running: keeps the dead MPI's destructors from running.
+ */
+void first_mpi_bury(void);

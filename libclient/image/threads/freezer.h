@@ -1,0 +1,34 @@
+/*
+ * Stops the process's other threads in a signal handler, and brings the program's back in a
+ * restored process. The signal is one that glibc keeps for itself, so no thread can have blocked or
+ * taken it.
+ *
+ * While threads are frozen, the caller may use no malloc(), no stdio stream and no dynamic loading.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/error.h"
+
+/* On failure no thread is frozen. */
+int freezer_freeze(struct error *error);
+void freezer_thaw(void);
+
+/*
+ * Calls `take_image`, and returns false. In a process restored from that image it returns true,
+ * once all the program's threads exist again, still frozen.
+ */
+bool freezer_run_resumable(void (*take_image)(void *), void *argument);
+
+/* The signals that every frozen thread of the program's has blocked. */
+uint64_t freezer_blocked_everywhere(void);
+
+/* For the image's entry point. */
+uintptr_t freezer_main_thread_pointer(void);
+_Noreturn void freezer_revive_threads(void);
+
+/* The id that a restored thread has now, or zero if there is no such thread. */
+pid_t freezer_new_tid(pid_t old_tid);

@@ -1,0 +1,15 @@
+/* Interval timers, alarm() and POSIX timers. Each goes on with the time that it had left. */
+#pragma once
+
+#include <time.h>
+
+#include "common/error.h"
+
+/* Notes them for the next image, or fails with -ENOTSUP for one that would not come back. */
+int timers_save(struct error *error);
+
+/* After the threads, since a timer may be aimed at one. */
+int timers_restore(struct error *error);
+
+/* The clock of a POSIX timer, if a restart has shifted any. Otherwise CLOCK_REALTIME. */
+clockid_t timers_clock_of(timer_t timer);

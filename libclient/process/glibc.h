@@ -1,0 +1,47 @@
+/* The few internals of glibc that images depend on. They are looked up, never assumed. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/error.h"
+
+#define MAX_THREAD_DESCRIPTOR_BYTES 4096
+
+/* A pthread_t is the address of the thread's descriptor, and so is its thread pointer. */
+struct glibc {
+    size_t descriptor_bytes;
+    size_t tid_offset;
+    size_t cancel_state_offset;
+    void **cached_break;
+    ptrdiff_t rseq_offset;
+    unsigned rseq_bytes; /* zero if it registers no restartable sequences */
+    uintptr_t code_start;
+    uintptr_t code_end;
+};
+
+/* Valid once glibc_probe() has succeeded. */
+extern struct glibc glibc;
+
+int glibc_probe(struct error *error);
+
+/* The id by which the thread's locks name their owner. The kernel zeroes it when the thread ends.
+ */
+static inline pid_t *glibc_tid(uintptr_t thread)
+{
+    return (pid_t *)(thread + glibc.tid_offset);
+}
+
+static inline bool glibc_has_code_at(uintptr_t address)
+{
+    return address >= glibc.code_start && address < glibc.code_end;
+}
+
+/* sbrk() fails from now on, and malloc() goes on with mmap(). */
+void glibc_give_up_break(void);
+
+/* Tells the kernel of the calling thread's area for restartable sequences, or has it forgotten. */
+void glibc_register_rseq(void);
+void glibc_unregister_rseq(void);

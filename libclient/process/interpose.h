@@ -1,0 +1,34 @@
+/* For standing in front of a function of libc. */
+#pragma once
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+/* Defines the exported symbol `name`, whatever libc's headers make of that word. */
+#define INTERPOSE(type, name, parameters)                                                    \
+    __attribute__((visibility("default"))) type interposed_##name parameters __asm__(#name); \
+    type interposed_##name parameters
+
+/* The function that it hides. The first use takes the dynamic loader's lock. */
+#define NEXT(name) NEXT_OF_VERSION(name, NULL)
+
+/* Where older versions of the symbol take other arguments, and dlsym() might pick one of them. */
+#define NEXT_OF_VERSION(name, version)                                     \
+    __extension__({                                                        \
+        static void *_Atomic next_;                                        \
+        (__typeof__(&interposed_##name))find_next(&next_, #name, version); \
+    })
+
+static inline void *find_next(void *_Atomic *cache, const char *name, const char *version)
+{
+    void *function = atomic_load_explicit(cache, memory_order_relaxed);
+    if (!function) {
+        function = version ? dlvsym(RTLD_NEXT, name, version) : dlsym(RTLD_NEXT, name);
+        atomic_store_explicit(cache, function, memory_order_relaxed);
+    }
+    return function;
+}
+
+/* Whether the calling thread now works for the MPI. The imager and the restorer each define it. */
+bool caller_is_mpi(void);

@@ -1,0 +1,15 @@
+/*
+ * Marks the shared memory that the MPI maps, so that images leave it out. The mark is a piece of
+ * harmless advice (lower_half.h), which the program is therefore kept from giving.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Touches no thread-local data. */
+void mapping_mark(uintptr_t start, size_t size);
+
+/* mmap() as the kernel has it, past every hook. */
+void *mapping_make(void *address, size_t size, int protection, int flags, int fd, off_t offset);

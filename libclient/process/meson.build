@@ -1,0 +1,16 @@
+# What both halves need in order to look at their own process. Linked whole, for its interposers.
+process_lib = static_library(
+  'process',
+  '../machine/x86_64.c',
+  'build_id.c',
+  'descriptor_watch.c',
+  'glibc.c',
+  'mapping_watch.c',
+  'procfs.c',
+  dependencies: store_dep,
+  pic: true,
+)
+process_dep = declare_dependency(
+  link_whole: process_lib,
+  dependencies: [store_dep, dependency('threads'), cc.find_library('dl', required: false)],
+)

@@ -1,0 +1,143 @@
+#include "libclient/restorer/addresses.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+#include "libclient/machine/machine.h"
+#include "libclient/process/mapping_watch.h"
+#include "libclient/store/start.h"
+
+#define ATTEMPT_VARIABLE "CKPTD_RESTORER_ATTEMPT"
+#define MAX_ATTEMPTS 200
+/* The kernel places stacks within 16 GiB, so more than this would too often meet the restorer's. */
+#define MAX_STACK_ROOM (UINT64_C(4) << 30)
+/* The kernel keeps a stack this far from what is below it. */
+#define STACK_GAP_BYTES (UINT64_C(1) << 20)
+#define RESERVATION (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
+struct range {
+    uintptr_t start;
+    uintptr_t end;
+};
+
+struct ranges {
+    struct range *items;
+    size_t count;
+};
+
+static struct ranges wanted;
+
+static void add_ranges(struct ranges *ranges, const Store__Image *image, bool with_stack_room)
+{
+    uint64_t room = image->stack_limit < MAX_STACK_ROOM ? image->stack_limit : MAX_STACK_ROOM;
+    room = (room + STACK_GAP_BYTES) & ~(MACHINE_PAGE_BYTES - 1);
+    ranges->items =
+        must_resize(ranges->items, ranges->count + image->n_mappings, sizeof(struct range));
+    for (size_t i = 0; i < image->n_mappings; i++) {
+        const Store__Mapping *mapping = image->mappings[i];
+        bool needs_room = with_stack_room && mapping->grows_down && mapping->start > room;
+        ranges->items[ranges->count++] =
+            (struct range){mapping->start - (needs_room ? room : 0), mapping->end};
+    }
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    uintptr_t first = ((const struct range *)left)->start;
+    uintptr_t second = ((const struct range *)right)->start;
+    return (first > second) - (first < second);
+}
+
+static void merge(struct ranges *ranges)
+{
+    qsort(ranges->items, ranges->count, sizeof(struct range), compare_ranges);
+    size_t count = 0;
+    for (size_t i = 0; i < ranges->count; i++) {
+        struct range range = ranges->items[i];
+        if (count == 0 || range.start > ranges->items[count - 1].end) {
+            ranges->items[count++] = range;
+        } else if (range.end > ranges->items[count - 1].end) {
+            ranges->items[count - 1].end = range.end;
+        }
+    }
+    ranges->count = count;
+}
+
+void addresses_want(const Store__Image *image)
+{
+    add_ranges(&wanted, image, true);
+    merge(&wanted);
+}
+
+static int run_again(char **argv, struct range clash, struct error *error)
+{
+    uint64_t attempts = start_parse_number(getenv(ATTEMPT_VARIABLE)) + 1;
+    if (attempts >= MAX_ATTEMPTS) {
+        return FAIL(error, EADDRINUSE,
+                    "the addresses at %" PRIxPTR " are taken each time; is address randomisation "
+                    "off on this node?",
+                    clash.start);
+    }
+    AUTO_FREE char *text = must_format("%" PRIu64, attempts);
+    setenv(ATTEMPT_VARIABLE, text, 1);
+    personality((unsigned long)personality(0xffffffff) & ~(unsigned long)ADDR_NO_RANDOMIZE);
+    execv("/proc/self/exe", argv);
+    return error_from_errno(error, "cannot run %s again", argv[0]);
+}
+
+int addresses_reserve(char **argv, struct error *error)
+{
+    for (size_t i = 0; i < wanted.count; i++) {
+        struct range range = wanted.items[i];
+        void *start = mapping_make((void *)range.start, range.end - range.start, PROT_NONE,
+                                   RESERVATION | MAP_FIXED_NOREPLACE, -1, 0);
+        if (start == MAP_FAILED && errno != EEXIST) {
+            wanted.count = i;
+            return error_from_errno(error, "cannot reserve the program's addresses");
+        }
+        if (start != (void *)range.start) {
+            wanted.count = i;
+            return run_again(argv, range, error);
+        }
+    }
+    unsetenv(ATTEMPT_VARIABLE);
+    return 0;
+}
+
+void addresses_clear(void)
+{
+    for (size_t i = 0; i < wanted.count; i++) {
+        struct range range = wanted.items[i];
+        mapping_make((void *)range.start, range.end - range.start, PROT_NONE,
+                     RESERVATION | MAP_FIXED, -1, 0);
+    }
+}
+
+static void release(uintptr_t start, uintptr_t end)
+{
+    if (start < end) {
+        munmap((void *)start, end - start);
+    }
+}
+
+/* Each range that is used lies within one that was reserved. */
+void addresses_release(const Store__Image *image)
+{
+    struct ranges used = {0};
+    add_ranges(&used, image, false);
+    merge(&used);
+    size_t next = 0;
+    for (size_t i = 0; i < wanted.count; i++) {
+        struct range rest = wanted.items[i];
+        for (; next < used.count && used.items[next].start < rest.end; next++) {
+            release(rest.start, used.items[next].start);
+            rest.start = used.items[next].end;
+        }
+        release(rest.start, rest.end);
+    }
+    free(used.items);
+}

@@ -1,0 +1,220 @@
+#include "libclient/restorer/lower_half.h"
+
+#include <link.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "libclient/machine/processor.h"
+#include "libclient/process/descriptor_watch.h"
+#include "libclient/process/glibc.h"
+#include "libclient/process/interpose.h"
+#include "libclient/process/mapping_watch.h"
+#include "libclient/process/procfs.h"
+#include "libclient/runtime/lower_half.h"
+
+/* Holds the thread-local storage. Little of it is ever touched. */
+#define DONOR_STACK_BYTES ((size_t)1 << 20)
+/* Above every id that the kernel gives. */
+#define FIRST_INVENTED_TID (1 << 22)
+
+static struct lower_half lower;
+static __thread uintptr_t upper_slot;
+static void *vdso;
+
+bool caller_is_mpi(void)
+{
+    return true;
+}
+
+/* Signals are the program's, and these threads could not run its handlers. */
+INTERPOSE(int, pthread_create,
+          (pthread_t * thread, const pthread_attr_t *attributes, void *(*function)(void *),
+           void *argument))
+{
+    sigset_t all;
+    sigset_t old;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    int failure = NEXT(pthread_create)(thread, attributes, function, argument);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    return failure;
+}
+
+static void block_all_signals(void)
+{
+    uint64_t all = UINT64_MAX;
+    machine_syscall(SYS_rt_sigprocmask, SIG_SETMASK, (long)&all, 0, sizeof all);
+}
+
+/* Ends behind libc's back, which therefore keeps the thread's storage, and keeps it up to date. */
+static void *donate_storage(void *unused)
+{
+    (void)unused;
+    block_all_signals();
+    glibc_unregister_rseq();
+    machine_syscall(SYS_exit, 0, 0, 0, 0);
+    return NULL;
+}
+
+static uintptr_t new_thread_pointer(void)
+{
+    static int invented_count;
+    void *stack = mmap(NULL, DONOR_STACK_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (stack == MAP_FAILED) {
+        return 0;
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stack, DONOR_STACK_BYTES);
+    pthread_t donor;
+    int failure = pthread_create(&donor, &attributes, donate_storage, NULL);
+    pthread_attr_destroy(&attributes);
+    if (failure) {
+        munmap(stack, DONOR_STACK_BYTES);
+        return 0;
+    }
+    /* The kernel clears the id as the thread ends. Locks need one to name their owner by. */
+    pid_t *tid = glibc_tid(donor);
+    while (__atomic_load_n(tid, __ATOMIC_ACQUIRE) != 0) {
+        sched_yield();
+    }
+    *tid = FIRST_INVENTED_TID + invented_count++;
+    return donor;
+}
+
+static void *mpi_symbol(const char *name)
+{
+    return dlsym(RTLD_DEFAULT, name);
+}
+
+static void *library_symbol(const char *soname, const char *name)
+{
+    void *library = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) {
+        return NULL;
+    }
+    void *symbol = dlsym(library, name);
+    dlclose(library);
+    return symbol;
+}
+
+static void *vdso_symbol(const char *name)
+{
+    return vdso ? dlsym(vdso, name) : NULL;
+}
+
+static int mark_library(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)size;
+    (void)unused;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+        uintptr_t page = start & ~(MACHINE_PAGE_BYTES - 1);
+        if (segment->p_type == PT_LOAD && object->dlpi_addr != getauxval(AT_SYSINFO_EHDR)) {
+            mapping_mark(page, start + segment->p_memsz - page);
+        }
+    }
+    return 0;
+}
+
+/* The dynamic loader has an mmap() of its own. This takes time, so only when it has been at work.
+ */
+static int count_loads(struct dl_phdr_info *object, size_t size, void *loads)
+{
+    (void)size;
+    *(unsigned long long *)loads = object->dlpi_adds;
+    return 1;
+}
+
+static void mark_new_libraries(void)
+{
+    static unsigned long long marked_loads;
+    unsigned long long loads = 0;
+    dl_iterate_phdr(count_loads, &loads);
+    if (loads != marked_loads) {
+        marked_loads = loads;
+        dl_iterate_phdr(mark_library, NULL);
+    }
+}
+
+/* Takes the place of libc's mmap(), also for malloc() and for threads' stacks. */
+static void *map_and_mark(void *address, size_t size, int protection, int flags, int fd,
+                          off_t offset)
+{
+    void *start = mapping_make(address, size, protection, flags, fd, offset);
+    if (start != MAP_FAILED) {
+        mapping_mark((uintptr_t)start, size);
+    }
+    return start;
+}
+
+static int mark_mapping(const struct mapping *mapping, void *unused)
+{
+    (void)unused;
+    if (!mapping_is_the_kernels(mapping)) {
+        mapping_mark(mapping->start, mapping->end - mapping->start);
+    }
+    return 0;
+}
+
+void lower_half_mark_all(void)
+{
+    struct error ignored;
+    procfs_each_mapping(MAPPINGS_BRIEF, mark_mapping, NULL, &ignored);
+    mark_new_libraries();
+}
+
+static void at_exit(void)
+{
+    if (lower.before_exit) {
+        lower.before_exit();
+    }
+}
+
+int lower_half_prepare(struct error *error)
+{
+    int result = glibc_probe(error);
+    if (result < 0) {
+        return result;
+    }
+    glibc_give_up_break();
+    /* Where this is forbidden, some of the MPI's memory ends up in later images, and no worse. */
+    machine_redirect(dlsym(RTLD_NEXT, "mmap"), map_and_mark);
+    vdso = dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    atexit(at_exit);
+
+    lower = (struct lower_half){
+        .version = LOWER_HALF_VERSION,
+        .switches_directly = machine_sets_thread_pointer_directly(),
+        .main_thread_pointer = machine_thread_pointer(),
+        .spare_thread_pointer = new_thread_pointer(),
+        .upper_slot_offset = (intptr_t)((uintptr_t)&upper_slot - machine_thread_pointer()),
+        .new_thread_pointer = new_thread_pointer,
+        .mpi_symbol = mpi_symbol,
+        .library_symbol = library_symbol,
+        .vdso_symbol = vdso_symbol,
+        .mark_memory = mark_new_libraries,
+        .owns_descriptor = descriptor_is_claimed,
+    };
+    return lower.spare_thread_pointer ? 0 : FAIL(error, EAGAIN, "cannot start a thread");
+}
+
+void lower_half_hand_over(uintptr_t entry, uint64_t snapshot, int lock_fd)
+{
+    lower.snapshot = snapshot;
+    lower.lock_fd = lock_fd;
+    lower.environment = environ;
+    malloc_trim(0);
+    block_all_signals();
+    glibc_unregister_rseq();
+    ((lower_half_entry *)entry)(&lower);
+    abort();
+}

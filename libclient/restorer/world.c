@@ -1,0 +1,108 @@
+/*
+ * This uses no MPI's header. The few handles that it needs are addresses of named objects in Open
+ * MPI, and integers that the MPICH ABI fixes; either kind is passed in a register.
+ */
+#include "libclient/restorer/world.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "common/memory.h"
+
+#define MPICH_COMM_WORLD 0x44000000
+#define MPICH_INT64_T 0x4c00083a
+#define MPICH_MAX 0x58000001
+
+typedef uintptr_t handle;
+
+static struct {
+    int (*init_thread)(int *, char ***, int, int *);
+    int (*comm_rank)(handle, int *);
+    int (*comm_size)(handle, int *);
+    int (*allreduce)(const void *, void *, int, handle, handle, handle);
+    int (*finalize)(void);
+    handle world;
+    handle int64;
+    handle maximum;
+} mpi;
+
+/*
+ * The new MPI cannot see the program's munmap(), so it must cache no registration of memory. Nor
+ * need it patch its libc in order to try.
+ */
+static const char *const settings[][2] = {
+    {"OMPI_MCA_memory", "^patcher"},
+    {"OMPI_MCA_mpi_leave_pinned", "0"},
+    {"OMPI_MCA_mpi_leave_pinned_pipeline", "0"},
+    {"OMPI_MCA_opal_common_ucx_opal_mem_hooks", "0"},
+    {"UCX_MEM_EVENTS", "no"},
+    {"UCX_MEM_MMAP_HOOK_MODE", "none"},
+    {"UCX_MEM_MALLOC_HOOKS", "no"},
+    {"UCX_RCACHE_ENABLE", "no"},
+    {"UCX_IB_REG_METHODS", "direct"},
+    {"UCX_WARN_UNUSED_ENV_VARS", "no"},
+    {"FI_MR_CACHE_MAX_COUNT", "0"},
+    {"FI_MR_CACHE_MONITOR", "disabled"},
+};
+
+static handle find_handle(const char *open_mpi_name, handle mpich_value)
+{
+    void *object = dlsym(RTLD_DEFAULT, open_mpi_name);
+    return object ? (handle)object : mpich_value;
+}
+
+static int load(const char *library, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        setenv(settings[i][0], settings[i][1], 1);
+    }
+    if (!dlopen(library, RTLD_NOW | RTLD_GLOBAL)) {
+        return FAIL(error, ENOENT, "cannot load the program's MPI: %s", dlerror());
+    }
+    mpi.init_thread = dlsym(RTLD_DEFAULT, "PMPI_Init_thread");
+    mpi.comm_rank = dlsym(RTLD_DEFAULT, "PMPI_Comm_rank");
+    mpi.comm_size = dlsym(RTLD_DEFAULT, "PMPI_Comm_size");
+    mpi.allreduce = dlsym(RTLD_DEFAULT, "PMPI_Allreduce");
+    mpi.finalize = dlsym(RTLD_DEFAULT, "PMPI_Finalize");
+    mpi.world = find_handle("ompi_mpi_comm_world", MPICH_COMM_WORLD);
+    mpi.int64 = find_handle("ompi_mpi_int64_t", MPICH_INT64_T);
+    mpi.maximum = find_handle("ompi_mpi_op_max", MPICH_MAX);
+    if (!mpi.init_thread || !mpi.comm_rank || !mpi.comm_size || !mpi.allreduce || !mpi.finalize) {
+        return FAIL(error, ENOEXEC, "%s is not an MPI library", library);
+    }
+    return 0;
+}
+
+int world_start(const char *library, int thread_level, struct world *world, struct error *error)
+{
+    int result = load(library, error);
+    if (result < 0) {
+        return result;
+    }
+    int provided = 0;
+    int rank = 0;
+    int ranks = 0;
+    if (mpi.init_thread(NULL, NULL, thread_level, &provided) != 0) {
+        return FAIL(error, EIO, "MPI_Init_thread failed");
+    }
+    if (provided < thread_level) {
+        return FAIL(error, ENOTSUP, "the MPI no longer provides thread level %d", thread_level);
+    }
+    mpi.comm_rank(mpi.world, &rank);
+    mpi.comm_size(mpi.world, &ranks);
+    *world = (struct world){(uint32_t)rank, (uint32_t)ranks};
+    return 0;
+}
+
+/* An error in the MPI ends the job by itself. */
+uint64_t world_maximum(uint64_t value)
+{
+    uint64_t maximum = 0;
+    mpi.allreduce(&value, &maximum, 1, mpi.int64, mpi.maximum, mpi.world);
+    return maximum;
+}
+
+void world_end(void)
+{
+    mpi.finalize();
+}

@@ -1,0 +1,19 @@
+/* The new MPI, as far as the restorer needs it: to start it, and for all ranks to agree. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/error.h"
+
+struct world {
+    uint32_t rank;
+    uint32_t ranks;
+};
+
+int world_start(const char *library, int thread_level, struct world *world, struct error *error);
+
+/* A collective, for values below 2^63. */
+uint64_t world_maximum(uint64_t value);
+
+/* For a restart that does not go ahead. */
+void world_end(void);
