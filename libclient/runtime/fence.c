@@ -4,6 +4,7 @@
 #include <pmix.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,13 +12,21 @@
 #include "common/clock.h"
 #include "common/memory.h"
 #include "libclient/runtime/half.h"
+#include "proto/frame.h"
 
 /* The one that the MPI has loaded. Linking to it would make ours win, and break the MPI's. */
 #define PMIX_SONAME "libpmix.so.2"
 
 enum {
     READ_TIMEOUT_S = 10,
-    CLOSE_TIMEOUT_S = 30
+    CLOSE_TIMEOUT_S = 30,
+    /* Small, because launchers leak what each fence collects. */
+    SMALLEST_VALUE_SIZE = 64
+};
+
+struct value_header {
+    uint64_t round; /* so that a reader can tell a stale value */
+    uint64_t blob_size;
 };
 
 static struct {
@@ -111,28 +120,48 @@ bool fence_is_usable(void)
     return fence.usable;
 }
 
-/* Two keys in turn: a new one for each round would make each fence slower than the last. */
-static const char *key_of_fence(uint64_t number)
+/*
+ * A key's value never changes its size: when it does, PMIx 4 goes on serving the old one. So each
+ * size has its own key, and a blob that does not fit the smallest is also published under a larger.
+ * Two such keys take turns, since a new one for each round would make each fence slower than the
+ * last.
+ */
+static void name_key(pmix_key_t key, uint64_t fence_number, size_t value_size)
 {
-    static const pmix_key_t keys[] = {"ckptd.bookmarks.0", "ckptd.bookmarks.1"};
-    return keys[number % 2];
+    snprintf(key, sizeof(pmix_key_t), "ckptd.bookmarks.%d.%zu", (int)(fence_number % 2),
+             value_size);
 }
 
-/* The round's number goes in front, so that a reader can tell a stale value. */
+static size_t value_size_for(uint64_t blob_size)
+{
+    size_t size = SMALLEST_VALUE_SIZE;
+    while (size < FRAME_LIMIT && size - sizeof(struct value_header) < blob_size) {
+        size *= 2;
+    }
+    return size;
+}
+
 static int publish(uint64_t round, ProtobufCBinaryData blob, struct error *error)
 {
-    size_t size = sizeof round + blob.len;
-    AUTO_FREE char *bytes = must_alloc(size, 1);
-    memcpy(bytes, &round, sizeof round);
-    memcpy(bytes + sizeof round, blob.data, blob.len);
-
-    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {bytes, size}};
-    const char *key = key_of_fence(fence.count + 1);
-    pmix_status_t status = HALF_CALL(pmix.put(PMIX_GLOBAL, key, &value));
-    if (status != PMIX_SUCCESS) {
-        return fail("PMIx_Put", status, error);
+    struct value_header header = {.round = round, .blob_size = blob.len};
+    size_t size = value_size_for(blob.len);
+    if (blob.len > size - sizeof header) {
+        return fail("PMIx_Put", PMIX_ERR_OUT_OF_RESOURCE, error);
     }
-    status = HALF_CALL(pmix.commit());
+    AUTO_FREE char *bytes = must_alloc(size, 1);
+    memcpy(mempcpy(bytes, &header, sizeof header), blob.data, blob.len);
+
+    const size_t sizes[] = {SMALLEST_VALUE_SIZE, size};
+    for (size_t i = 0; i < (size > SMALLEST_VALUE_SIZE ? 2 : 1); i++) {
+        pmix_key_t key;
+        name_key(key, fence.count + 1, sizes[i]);
+        pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {bytes, sizes[i]}};
+        pmix_status_t status = HALF_CALL(pmix.put(PMIX_GLOBAL, key, &value));
+        if (status != PMIX_SUCCESS) {
+            return fail("PMIx_Put", status, error);
+        }
+    }
+    pmix_status_t status = HALF_CALL(pmix.commit());
     return status == PMIX_SUCCESS ? 0 : fail("PMIx_Commit", status, error);
 }
 
@@ -187,13 +216,9 @@ int fence_fd(void)
     return fence.done_fd;
 }
 
-static bool is_of_round(const pmix_value_t *value, uint64_t round)
-{
-    return value->type == PMIX_BYTE_OBJECT && value->data.bo.size >= sizeof round &&
-           memcmp(value->data.bo.bytes, &round, sizeof round) == 0;
-}
-
-int fence_read(uint64_t round, uint32_t publisher, ProtobufCBinaryData *blob, struct error *error)
+/* Gives the blob's size, and its bytes too if a value of this size holds them all. */
+static int read_value(uint64_t round, uint32_t publisher, size_t size, ProtobufCBinaryData *blob,
+                      struct error *error)
 {
     /* It takes both of the first two to get past every launcher's cache. */
     pmix_info_t options[] = {
@@ -203,25 +228,40 @@ int fence_read(uint64_t round, uint32_t publisher, ProtobufCBinaryData *blob, st
     };
     pmix_proc_t source = fence.everyone;
     source.rank = publisher;
-    const char *key = key_of_fence(fence.count);
+    pmix_key_t key;
+    name_key(key, fence.count, size);
     pmix_value_t *value = NULL;
     pmix_status_t status = HALF_CALL(pmix.get(&source, key, options, COUNT_OF(options), &value));
     if (status != PMIX_SUCCESS) {
         return fail("PMIx_Get", status, error);
     }
-    int result = 0;
-    if (is_of_round(value, round)) {
-        blob->len = value->data.bo.size - sizeof round;
-        blob->data = must_copy(value->data.bo.bytes + sizeof round, blob->len, 1);
-    } else {
-        fence.usable = false;
-        result =
-            FAIL(error, ESTALE,
-                 "PMIx gave stale bookmarks of rank %" PRIu32 "; later rounds will do without it",
-                 publisher);
+    struct value_header header = {0};
+    if (value->type == PMIX_BYTE_OBJECT && value->data.bo.size == size) {
+        memcpy(&header, value->data.bo.bytes, sizeof header);
+    }
+    blob->len = header.blob_size;
+    if (header.round == round && blob->len <= size - sizeof header) {
+        blob->data = must_copy(value->data.bo.bytes + sizeof header, blob->len, 1);
     }
     free_value(value);
-    return result;
+    if (header.round != round) {
+        fence.usable = false;
+        return FAIL(error, ESTALE,
+                    "PMIx gave stale bookmarks of rank %" PRIu32
+                    "; later rounds will do without it",
+                    publisher);
+    }
+    return 0;
+}
+
+int fence_read(uint64_t round, uint32_t publisher, ProtobufCBinaryData *blob, struct error *error)
+{
+    *blob = (ProtobufCBinaryData){0};
+    int result = read_value(round, publisher, SMALLEST_VALUE_SIZE, blob, error);
+    if (result == 0 && !blob->data) {
+        result = read_value(round, publisher, value_size_for(blob->len), blob, error);
+    }
+    return result == 0 && !blob->data ? fail("PMIx_Get", PMIX_ERR_UNPACK_FAILURE, error) : result;
 }
 
 void fence_abandon(void)
