@@ -183,6 +183,34 @@ static void outside_with_nothing_to_drain(void)
     }
 }
 
+/* Each rank in turn comes last, on groups whose sizes are unequal and no power of two. */
+static void barriers_let_nobody_through_early(void)
+{
+    MPI_Comm part;
+    MPI_Comm inter;
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank == 0, world_rank, &part);
+    MPI_Intercomm_create(part, 0, MPI_COMM_WORLD, world_rank == 0 ? 1 : 0, TAG, &inter);
+    for (int turn = 0; turn < 2 * CASE_RANKS; turn++) {
+        bool between = turn >= CASE_RANKS;
+        int last = turn % CASE_RANKS;
+        bool same_group = (world_rank == 0) == (last == 0);
+        bool waits_for_last = world_rank != last && same_group != between;
+        CHECK(world_rank != last || !arrives_soon(MPI_COMM_WORLD, MPI_ANY_SOURCE, turn));
+        MPI_Barrier(between ? inter : part);
+        if (waits_for_last) {
+            MPI_Send(NULL, 0, MPI_INT, last, turn, MPI_COMM_WORLD);
+        }
+        for (int rank = 0; rank < CASE_RANKS && world_rank == last; rank++) {
+            if (rank != last && ((rank == 0) == (last == 0)) != between) {
+                receive(MPI_COMM_WORLD, rank, turn, 0, 0);
+            }
+        }
+    }
+    pause_polling();
+    MPI_Comm_free(&inter);
+    MPI_Comm_free(&part);
+}
+
 const struct test_case blocked_cases[] = {
     CASE(in_receive_and_probes),
     CASE(in_waits_for_several),
@@ -192,5 +220,6 @@ const struct test_case blocked_cases[] = {
     CASE(in_barrier_between_groups),
     CASE(in_barrier_with_wildcard_pending),
     CASE(outside_with_nothing_to_drain),
+    CASE(barriers_let_nobody_through_early),
     END_OF_CASES,
 };

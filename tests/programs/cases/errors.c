@@ -281,6 +281,24 @@ static void errors_that_the_program_adds(void)
     CHECK_EQUAL(record_error("added", added_code), added_class);
 }
 
+/* They are turned away before they reach anyone, so they must not count as entered. */
+static void collectives_that_one_rank_gets_wrong(void)
+{
+    MPI_Comm twin;
+    MPI_Comm_dup(MPI_COMM_WORLD, &twin);
+    MPI_Comm_set_errhandler(twin, MPI_ERRORS_RETURN);
+    if (world_rank == BYSTANDER) {
+        int in = 0;
+        int out = 0;
+        MPI_Request request;
+        record_error("root", MPI_Bcast(&in, 1, MPI_INT, CASE_RANKS, twin));
+        record_error("operation", MPI_Reduce(&in, &out, 1, MPI_INT, MPI_OP_NULL, 0, twin));
+        record_error("datatype", MPI_Ibcast(&in, 1, MPI_DATATYPE_NULL, 0, twin, &request));
+    }
+    pause_polling();
+    MPI_Comm_free(&twin);
+}
+
 const struct test_case error_cases[] = {
     CASE(truncated_blocking_receives),
     CASE(truncated_strided_receive),
@@ -291,5 +309,6 @@ const struct test_case error_cases[] = {
     CASE(bad_handles),
     CASE(handlers_are_kept_and_inherited),
     CASE(errors_that_the_program_adds),
+    CASE(collectives_that_one_rank_gets_wrong),
     END_OF_CASES,
 };

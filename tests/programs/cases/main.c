@@ -29,6 +29,7 @@ static const struct {
     {"files", file_cases},
     {"refusals", refusal_cases},
     {"processes", process_cases},
+    {"crowds", crowd_cases},
     {"threads", thread_cases},
 };
 

@@ -271,9 +271,31 @@ static void memory_and_time(void)
     record("thread level %d", level);
 }
 
+/* A profiler inside the program passes its handles and messages on under the PMPI names. */
+static void profiling_names(void)
+{
+    MPI_Comm mirror = reversed_world();
+    MPI_Request request;
+    int *values = case_buffer(SMALL);
+    PMPI_Isend(case_payload(1, SMALL), SMALL, MPI_INT, world_rank, TAG, mirror, &request);
+    post(mirror, world_rank, TAG, 2, SMALL);
+    expect_drained(2);
+    pause_polling();
+    receive(mirror, world_rank, TAG, 1, SMALL);
+    PMPI_Recv(values, SMALL, MPI_INT, world_rank, TAG, mirror, MPI_STATUS_IGNORE);
+    CHECK_PAYLOAD(values, 2, SMALL);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    PMPI_Comm_free(&mirror);
+}
+
 const struct test_case object_cases[] = {
-    CASE(every_datatype),       CASE(types_outlive_their_origin),
-    CASE(types_that_mpi_picks), CASE(predefined_types_and_operations),
-    CASE(info_objects),         CASE(fortran_handles),
-    CASE(memory_and_time),      END_OF_CASES,
+    CASE(every_datatype),
+    CASE(types_outlive_their_origin),
+    CASE(types_that_mpi_picks),
+    CASE(predefined_types_and_operations),
+    CASE(info_objects),
+    CASE(fortran_handles),
+    CASE(memory_and_time),
+    CASE(profiling_names),
+    END_OF_CASES,
 };

@@ -307,18 +307,41 @@ static void exchange_ended_by_barrier(void)
     MPI_Wait(&barrier, MPI_STATUS_IGNORE);
 }
 
+/* Once it is matched, later messages with its very envelope can be received before it. */
+static void matched_and_then_overtaken(void)
+{
+    static const struct mixed_send sends[] = {{TAG, true}, {TAG, false}, {TAG, true}, {TAG, true}};
+    MPI_Request requests[4] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL, MPI_REQUEST_NULL,
+                               MPI_REQUEST_NULL};
+    MPI_Message message = MPI_MESSAGE_NULL;
+    start_mixed(sends, 0, 4, requests);
+    if (world_rank == RECEIVER) {
+        MPI_Mprobe(SENDER, TAG, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
+        receive(MPI_COMM_WORLD, SENDER, TAG, 1, SMALL);
+        receive(MPI_COMM_WORLD, SENDER, TAG, 2, SMALL);
+    }
+    pause_polling();
+    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    MPI_Wait(&requests[2], MPI_STATUS_IGNORE);
+    CHECK(world_rank != SENDER || !completes_soon(&requests[0]));
+    CHECK(world_rank != SENDER || !completes_soon(&requests[3]));
+    meet();
+    if (world_rank == RECEIVER) {
+        int *values = case_buffer(SMALL);
+        MPI_Mrecv(values, SMALL, MPI_INT, &message, MPI_STATUS_IGNORE);
+        CHECK_PAYLOAD(values, 0, SMALL);
+        receive(MPI_COMM_WORLD, SENDER, TAG, 3, SMALL);
+    }
+    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+    MPI_Wait(&requests[3], MPI_STATUS_IGNORE);
+}
+
 const struct test_case synchronous_cases[] = {
-    CASE(incomplete_through_two_rounds),
-    CASE(incomplete_for_every_test),
-    CASE(blocking_send_stays_blocked),
-    CASE(among_standard_sends),
-    CASE(behind_one_already_received),
-    CASE(overtaken_before_the_round),
-    CASE(posting_the_receive_is_enough),
-    CASE(received_through_matched_probe),
-    CASE(persistent_send_each_time),
-    CASE(to_self_and_across_groups),
-    CASE(freed_request_and_its_successor),
-    CASE(exchange_ended_by_barrier),
-    END_OF_CASES,
+    CASE(incomplete_through_two_rounds),   CASE(incomplete_for_every_test),
+    CASE(blocking_send_stays_blocked),     CASE(among_standard_sends),
+    CASE(behind_one_already_received),     CASE(overtaken_before_the_round),
+    CASE(posting_the_receive_is_enough),   CASE(received_through_matched_probe),
+    CASE(persistent_send_each_time),       CASE(to_self_and_across_groups),
+    CASE(freed_request_and_its_successor), CASE(exchange_ended_by_barrier),
+    CASE(matched_and_then_overtaken),      END_OF_CASES,
 };
