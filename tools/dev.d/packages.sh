@@ -42,6 +42,7 @@ test_packages=(
   python3-protobuf
   python3-pytest
   python3-pytest-xdist
+  systemd # for systemd-analyze
   util-linux
 )
 

@@ -16,12 +16,9 @@ enum {
     /* A doubt lasts this part of the time that aligning has taken so far. */
     CAREFUL_SHARE = 16,
     HASTY_SHARE = 256,
-};
 
-struct gap {
-    uint64_t lowest;
-    uint64_t target;
-    uint64_t since_ns; /* when its lowest count last rose */
+    FIRST_LEAD_LIMIT = 2,
+    LAST_LEAD_LIMIT = 128,
 };
 
 /* How a wave compares with the one before. */
@@ -36,7 +33,6 @@ void alignment_init(struct alignment *alignment, uint64_t now_ns)
         .began_ns = now_ns,
         .gained_ns = now_ns,
         .uncounted_since_ns = NO_DEADLINE,
-        .patience_ns = SHORTEST_PATIENCE_NS,
         .last_resort_span_ns = FIRST_LAST_RESORT_NS,
     };
 }
@@ -79,10 +75,10 @@ void alignment_add(struct alignment *alignment, const Wire__NodeReport *report)
     wave->released |= report->released;
 }
 
-uint64_t alignment_target(const struct alignment *alignment, uint64_t context)
+const struct gap *alignment_gap(const struct alignment *alignment, uint64_t context)
 {
     const struct gap *gap = map_get(&alignment->gaps, context);
-    return gap && gap->lowest < gap->target ? gap->target : 0;
+    return gap && gap->lowest < gap->target ? gap : NULL;
 }
 
 bool alignment_needs(const struct alignment *alignment, uint32_t rank)
@@ -173,7 +169,7 @@ static bool is_last_resort(struct alignment *alignment, uint64_t stuck_ns, uint6
 static Wire__Release choose_wide_release(struct alignment *alignment)
 {
     bool was_in_vain =
-        alignment->last_release == WIRE__RELEASE__RELEASE_FOLLOWERS && !alignment->wave.released;
+        alignment->verdict.release == WIRE__RELEASE__RELEASE_FOLLOWERS && !alignment->wave.released;
     if (was_in_vain) {
         return WIRE__RELEASE__RELEASE_ALL;
     }
@@ -184,6 +180,22 @@ static Wire__Release choose_wide_release(struct alignment *alignment)
     }
     return alignment->releases_of_all % 2 == 0 ? WIRE__RELEASE__RELEASE_FOLLOWERS
                                                : WIRE__RELEASE__RELEASE_SOME;
+}
+
+/*
+ * Of the ranks that a guess names, one that is far ahead has most likely sent what it had to. So
+ * the limit starts low, and rises for as long as nothing moves. Zero is no limit.
+ */
+static uint64_t choose_lead_limit(const struct alignment *alignment, bool has_moved)
+{
+    const struct verdict *last = &alignment->verdict;
+    if (!last->heed_guesses) {
+        return 0;
+    }
+    if (last->release != WIRE__RELEASE__RELEASE_NEEDED || has_moved) {
+        return FIRST_LEAD_LIMIT;
+    }
+    return last->lead_limit < LAST_LEAD_LIMIT ? last->lead_limit * 4 : 0;
 }
 
 static void choose_release(struct alignment *alignment, uint64_t stuck_ns, uint64_t now_ns,
@@ -208,10 +220,11 @@ static void choose_release(struct alignment *alignment, uint64_t stuck_ns, uint6
         verdict->release = choose_wide_release(alignment);
     } else if (is_due && alignment->needed.count > 0) {
         verdict->release = WIRE__RELEASE__RELEASE_NEEDED;
+        verdict->lead_limit = choose_lead_limit(alignment, verdict->has_news);
     }
 }
 
-struct verdict alignment_judge(struct alignment *alignment, uint64_t now_ns)
+void alignment_judge(struct alignment *alignment, uint64_t now_ns)
 {
     const struct wave *wave = &alignment->wave;
     struct change change = update_gaps(alignment, now_ns);
@@ -219,22 +232,20 @@ struct verdict alignment_judge(struct alignment *alignment, uint64_t now_ns)
         earlier_of(change.stuck_since_ns, update_uncounted(alignment, now_ns));
     bool is_stuck = stuck_since_ns != NO_DEADLINE;
     bool has_moved = update_needed(alignment) || change.has_higher_target || wave->released;
-    bool is_fruitless = !has_moved && alignment->heeded_guesses;
+    bool is_fruitless =
+        !has_moved && alignment->verdict.heed_guesses && alignment->verdict.lead_limit == 0;
     alignment->fruitless_waves = is_fruitless ? alignment->fruitless_waves + 1 : 0;
     alignment->released_ns = wave->released ? now_ns : alignment->released_ns;
 
     struct verdict verdict = {.aligned = alignment->gaps.count == 0 && !wave->in_collective};
+    verdict.has_news = has_moved;
     if (is_stuck && wave->waiting) {
         choose_release(alignment, now_ns - stuck_since_ns, now_ns, &verdict);
     }
-    verdict.has_news = has_moved;
-    alignment->patience_ns =
-        has_moved || !is_stuck || verdict.release != WIRE__RELEASE__RELEASE_NONE
-            ? SHORTEST_PATIENCE_NS
-            : earlier_of(alignment->patience_ns * 2, LONGEST_PATIENCE_NS);
-    verdict.patience_ns = alignment->patience_ns;
-    alignment->last_release = verdict.release;
-    alignment->heeded_guesses = verdict.heed_guesses;
+    verdict.patience_ns = SHORTEST_PATIENCE_NS;
+    if (is_stuck && !has_moved && verdict.release == WIRE__RELEASE__RELEASE_NONE) {
+        verdict.patience_ns = earlier_of(alignment->verdict.patience_ns * 2, LONGEST_PATIENCE_NS);
+    }
+    alignment->verdict = verdict;
     alignment_discard_wave(alignment);
-    return verdict;
 }

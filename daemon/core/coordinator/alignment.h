@@ -14,6 +14,13 @@
 
 #include "daemon/core/spreads.h"
 
+/* A communicator that is not aligned. */
+struct gap {
+    uint64_t lowest;
+    uint64_t target;
+    uint64_t since_ns; /* when its lowest count last rose */
+};
+
 /* What the nodes say in one wave. */
 struct wave {
     struct spreads spreads;
@@ -25,21 +32,29 @@ struct wave {
     bool released;
 };
 
+struct verdict {
+    bool aligned;
+    /* Otherwise, for the next wave. */
+    Wire__Release release;
+    bool heed_guesses;
+    uint64_t lead_limit;
+    uint64_t patience_ns;
+    bool has_news; /* without any, the wave can wait */
+};
+
 struct alignment {
     struct wave wave; /* that is being gathered */
 
     /* By the last wave. */
     struct map gaps;   /* by context: those that are not aligned */
     struct map needed; /* the set of ranks that hold up one that is behind */
-    Wire__Release last_release;
-    bool heeded_guesses;
+    struct verdict verdict;
 
     uint64_t began_ns;
     uint64_t released_ns;
     uint64_t held_back_ns;
     uint64_t gained_ns; /* when the lowest count of any gap last rose */
     uint64_t uncounted_since_ns;
-    uint64_t patience_ns;
     unsigned fruitless_waves; /* in a row, in which even the guesses have led to nobody new */
     uint64_t wide_releases;
     uint64_t releases_of_all;
@@ -49,24 +64,15 @@ struct alignment {
     uint64_t last_resort_ends_ns;
 };
 
-struct verdict {
-    bool aligned;
-    /* Otherwise, for the next wave. */
-    Wire__Release release;
-    bool heed_guesses;
-    uint64_t patience_ns;
-    bool has_news; /* without any, the wave can wait */
-};
-
 void alignment_init(struct alignment *alignment, uint64_t now_ns);
 void alignment_clear(struct alignment *alignment);
 
 void alignment_add(struct alignment *alignment, const Wire__NodeReport *report);
-/* When every node has been added. Leaves it ready for the next wave. */
-struct verdict alignment_judge(struct alignment *alignment, uint64_t now_ns);
+/* When every node has been added. Sets the verdict, and leaves it ready for the next wave. */
+void alignment_judge(struct alignment *alignment, uint64_t now_ns);
 /* Drops a wave that will not be completed. */
 void alignment_discard_wave(struct alignment *alignment);
 
-/* By the last verdict. Zero if no member is behind. */
-uint64_t alignment_target(const struct alignment *alignment, uint64_t context);
+/* By the last verdict. NULL if no member is behind. */
+const struct gap *alignment_gap(const struct alignment *alignment, uint64_t context);
 bool alignment_needs(const struct alignment *alignment, uint32_t rank);

@@ -26,32 +26,45 @@ static void send_to(const struct member *member, Wire__NodeOrder *order)
     link_send(&member->link, LINK_MESSAGE(ORDER, order, order));
 }
 
-static void send_wave(const struct round *round, const struct member *member, Wire__NodeOrder wave)
+/* The caller frees the result. */
+static uint32_t *list_needed(const struct alignment *alignment, const struct member *member,
+                             size_t *count)
 {
+    uint32_t *needed = must_alloc(member->rank_count, sizeof *needed);
+    for (size_t i = 0; alignment->needed.count > 0 && i < member->rank_count; i++) {
+        if (alignment_needs(alignment, member->ranks[i])) {
+            needed[(*count)++] = member->ranks[i];
+        }
+    }
+    return needed;
+}
+
+static void send_wave(const struct alignment *alignment, const struct member *member,
+                      Wire__NodeOrder wave)
+{
+    AUTO_FREE uint64_t *floors = must_alloc(member->context_count, sizeof *floors);
     AUTO_FREE Wire__CollectiveCount *targets = must_alloc(member->context_count, sizeof *targets);
     AUTO_FREE Wire__CollectiveCount **pointers =
         must_alloc(member->context_count, sizeof(Wire__CollectiveCount *));
     size_t count = 0;
     for (size_t i = 0; i < member->context_count; i++) {
-        uint64_t target = alignment_target(&round->alignment, member->contexts[i]);
-        if (target > 0) {
+        const struct gap *gap = alignment_gap(alignment, member->contexts[i]);
+        if (gap) {
             wire__collective_count__init(&targets[count]);
             targets[count].context = member->contexts[i];
-            targets[count].entered = target;
+            targets[count].entered = gap->target;
             pointers[count] = &targets[count];
-            count++;
+            floors[count++] = gap->lowest;
         }
     }
-    AUTO_FREE uint32_t *needed = must_alloc(member->rank_count, sizeof *needed);
-    for (size_t i = 0; round->alignment.needed.count > 0 && i < member->rank_count; i++) {
-        if (alignment_needs(&round->alignment, member->ranks[i])) {
-            needed[wave.n_needed++] = member->ranks[i];
-        }
-    }
+    AUTO_FREE uint32_t *needed = list_needed(alignment, member, &wave.n_needed);
     wave.needed = needed;
-    wave.heed_guesses = round->verdict.heed_guesses;
-    wave.release = round->verdict.release;
-    wave.order->patience_ns = round->verdict.patience_ns;
+    wave.floors = floors;
+    wave.n_floors = count;
+    wave.lead_limit = alignment->verdict.lead_limit;
+    wave.heed_guesses = alignment->verdict.heed_guesses;
+    wave.release = alignment->verdict.release;
+    wave.order->patience_ns = alignment->verdict.patience_ns;
     wave.order->targets = pointers;
     wave.order->n_targets = count;
     send_to(member, &wave);
@@ -88,7 +101,7 @@ static void tailor_and_send(const struct round *round, const struct member *memb
     for_node.by_fence = !is_local && round->result.exchange == WIRE__EXCHANGE__EXCHANGE_PMIX;
 
     if (order.step == WIRE__STEP__STEP_ALIGN) {
-        send_wave(round, member, for_node);
+        send_wave(&round->alignment, member, for_node);
     } else if (order.step == WIRE__STEP__STEP_FENCE && is_local) {
         send_reading_fence(round->roster, for_node);
     } else if (order.step == WIRE__STEP__STEP_DRAIN) {

@@ -160,9 +160,10 @@ void round_destroy(struct round *round)
 
 static void after_wave(struct round *round)
 {
-    uint64_t due_ns = round->step_began_ns + round->verdict.patience_ns;
-    round->verdict = alignment_judge(&round->alignment, now_of(round));
-    if (round->verdict.aligned && round->step == WIRE__STEP__STEP_STOP) {
+    const struct verdict *verdict = &round->alignment.verdict;
+    uint64_t due_ns = round->step_began_ns + verdict->patience_ns;
+    alignment_judge(&round->alignment, now_of(round));
+    if (verdict->aligned && round->step == WIRE__STEP__STEP_STOP) {
         /* A rank may have given up PMIx since the round began. */
         if (round->result.exchange == WIRE__EXCHANGE__EXCHANGE_PMIX &&
             round->roster->with_pmix < round->result.ranks) {
@@ -170,9 +171,9 @@ static void after_wave(struct round *round)
         }
         quotas_init(&round->quotas, round->result.ranks);
         take_step(round, WIRE__STEP__STEP_BOOKMARK);
-    } else if (round->verdict.aligned) {
+    } else if (verdict->aligned) {
         take_step(round, WIRE__STEP__STEP_STOP);
-    } else if (round->verdict.has_news || round->step == WIRE__STEP__STEP_STOP ||
+    } else if (verdict->has_news || round->step == WIRE__STEP__STEP_STOP ||
                now_of(round) >= due_ns) {
         take_step(round, WIRE__STEP__STEP_ALIGN);
     } else {

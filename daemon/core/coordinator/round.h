@@ -43,7 +43,6 @@ struct round {
     uint64_t repeat_ns; /* when to send the next wave, or renew a hold */
 
     struct alignment alignment;
-    struct verdict verdict;
     struct quotas quotas;
     uint64_t snapshot;
     Wire__SavedPart **parts;

@@ -148,43 +148,50 @@ static void note_lag(struct standing *standing, struct count count, uint64_t tar
     }
 }
 
-static bool is_released(Wire__Release release, bool is_needed, bool is_ahead, uint64_t lot)
+/* `lead` is how far the rank is above the lowest count on any of its communicators. */
+static bool is_released(const Wire__NodeOrder *wave, const struct rank *rank, uint64_t lead)
 {
-    switch (release) {
+    bool is_needed = seat_of(rank)->is_needed;
+    switch (wave->release) {
     case WIRE__RELEASE__RELEASE_NEEDED:
-        return is_needed;
+        return is_needed && (wave->lead_limit == 0 || lead < wave->lead_limit);
     case WIRE__RELEASE__RELEASE_FOLLOWERS:
-        return is_needed || !is_ahead;
+        return is_needed || lead == 0;
     case WIRE__RELEASE__RELEASE_SOME:
-        return is_needed || lot % 4 == 0;
+        return is_needed || hash_u64(wave->order->serial << 32 | rank->number) % 4 == 0;
     default:
-        return release == WIRE__RELEASE__RELEASE_ALL;
+        return wave->release == WIRE__RELEASE__RELEASE_ALL;
     }
 }
 
 /* A rank needs only the targets that it is below: it waits anyway where it has none. */
-static void send_wave(struct rank *rank, Wire__Order order, const struct map *targets,
-                      Wire__Release release)
+static void send_wave(struct rank *rank, const Wire__NodeOrder *wave, const struct map *slots)
 {
     struct seat *seat = seat_of(rank);
     AUTO_FREE Wire__CollectiveCount **own =
         must_alloc(seat->count_count, sizeof(Wire__CollectiveCount *));
-    bool is_ahead = false;
+    Wire__Order order = *wave->order;
+    uint64_t lead = 0;
 
     order.targets = own;
     order.n_targets = 0;
     seat->standing.lag_count = 0;
     for (size_t i = 0; i < seat->count_count; i++) {
-        Wire__CollectiveCount *target = map_get(targets, seat->counts[i].context);
-        if (target && seat->counts[i].entered < target->entered) {
-            own[order.n_targets++] = target;
-            note_lag(&seat->standing, seat->counts[i], target->entered);
-        } else if (target) {
-            is_ahead = true;
+        struct count count = seat->counts[i];
+        Wire__CollectiveCount **slot = map_get(slots, count.context);
+        if (!slot) {
+            continue;
+        }
+        size_t index = (size_t)(slot - wave->order->targets);
+        if (index < wave->n_floors && count.entered > wave->floors[index]) {
+            lead = greater_of(lead, count.entered - wave->floors[index]);
+        }
+        if (count.entered < (*slot)->entered) {
+            own[order.n_targets++] = *slot;
+            note_lag(&seat->standing, count, (*slot)->entered);
         }
     }
-    uint64_t lot = hash_u64(order.serial << 32 | rank->number);
-    order.release = seat->waiting && is_released(release, seat->is_needed, is_ahead, lot);
+    order.release = seat->waiting && is_released(wave, rank, lead);
     rank->node->relay->fold.report.released |= order.release;
     send_order(rank, &order);
 }
@@ -206,14 +213,14 @@ static void send_waves(struct relay *relay, const Wire__NodeOrder *from_above)
 {
     const Wire__Order *order = from_above->order;
     mark_needed(relay, from_above);
-    struct map targets = {0};
+    struct map slots = {0}; /* by context: each target's place in the order */
     for (size_t i = 0; i < order->n_targets; i++) {
-        map_put(&targets, order->targets[i]->context, order->targets[i]);
+        map_put(&slots, order->targets[i]->context, &order->targets[i]);
     }
     for (size_t i = 0; i < relay->seat_count; i++) {
-        send_wave(relay->node->ranks[i], *order, &targets, from_above->release);
+        send_wave(relay->node->ranks[i], from_above, &slots);
     }
-    map_clear(&targets);
+    map_clear(&slots);
 }
 
 static void send_quotas(struct relay *relay, Wire__Order order, const Wire__PeerCounts *quotas)
