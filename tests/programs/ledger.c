@@ -92,6 +92,10 @@ static void receive_next(void)
     MPI_Status status;
     MPI_Recv(inbox, LARGE_WORDS, MPI_UINT64_T, number % 2 ? sender : MPI_ANY_SOURCE, TAG,
              MPI_COMM_WORLD, &status);
+    /* At once, because the rank can be stopped in its very next call. */
+    book->received_messages++;
+    book->received_bytes += words_in(number) * sizeof(uint64_t);
+
     int words = 0;
     MPI_Get_count(&status, MPI_UINT64_T, &words);
     CHECK_EQUAL(status.MPI_SOURCE, sender);
@@ -100,8 +104,6 @@ static void receive_next(void)
         CHECK_EQUAL(inbox[i], word_of(sender, number, i));
     }
     digest = digest * 31 + inbox[words - 1];
-    book->received_messages++;
-    book->received_bytes += words * sizeof(uint64_t);
 }
 
 static bool is_last_step(long step, long steps)

@@ -11,7 +11,6 @@
 #include "common/memory.h"
 #include "config.h"
 #include "tools/ckptctl/child.h"
-#include "tools/ckptctl/command.h"
 #include "tools/ckptctl/probe.h"
 
 #define CKPTCTL (CKPTD_BIN_DIR "/ckptctl")
@@ -98,11 +97,27 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-/* The user's options for their own jobs, in variables, would change what is tried. */
+static bool is_for_users_jobs(const char *name)
+{
+    static const char *const about_daemon[] = {"CKPTD_SOCKET", "CKPTD_RUNTIME_DIR", "CKPTD_CONFIG"};
+    for (size_t i = 0; i < COUNT_OF(about_daemon); i++) {
+        if (strcmp(name, about_daemon[i]) == 0) {
+            return false;
+        }
+    }
+    return strncasecmp(name, "CKPTD_", strlen("CKPTD_")) == 0;
+}
+
+/* The user's options for their own jobs would change what is tried. */
 static void prepare_environment(void)
 {
-    for (const struct command_option *option = exec_command.options; option->name; option++) {
-        unsetenv(option->variable);
+    for (size_t i = 0; environ[i];) {
+        AUTO_FREE char *name = must_format("%.*s", (int)strcspn(environ[i], "="), environ[i]);
+        if (is_for_users_jobs(name) && getenv(name)) {
+            unsetenv(name);
+        } else {
+            i++;
+        }
     }
     setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 1);
     setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 1);

@@ -1,0 +1,69 @@
+"""Holds end by themselves, private daemons come back, and long use leaks nothing."""
+
+import signal
+
+import pytest
+
+from harness import Ledger, wait_until
+
+pytestmark = pytest.mark.mpis("openmpi")
+
+
+@pytest.fixture
+def ledger(cluster, mpi):
+    return Ledger(cluster, mpi, {"n1": 1, "n2": 1}, env={"LEDGER_BOOK": 1}).started()
+
+
+def wait_for_motion(ledger):
+    books = ledger.books()
+    wait_until(lambda: ledger.books()[0].sent_messages > books[0].sent_messages + 50, "motion")
+
+
+def test_a_hold_ends_at_its_limit_and_a_late_command_fails(ledger):
+    ledger.job.trigger("--hold", "--hold-limit", "200ms")
+    wait_for_motion(ledger)
+    ledger.job.ckptctl("resume").check(1)
+    late = "while ckptctl status | grep -q held; do sleep 0.01; done"
+    report = ledger.job.trigger("--exec", late, "--hold-limit", "100ms", outcome="failed")
+    assert "time limit of 100ms" in report["error"]
+    ledger.finish()
+
+
+def test_the_hold_of_exec_ends_when_its_caller_dies(cluster, ledger):
+    command = [cluster.build.ckptctl, "trigger", "--exec", "echo still; sleep 1000"]
+    caller = cluster.spawn(command, node="n2")
+    caller.wait_for_output("still")
+    cluster.send_signal(cluster.pids_named("ckptctl"), signal.SIGKILL)
+    wait_for_motion(ledger)
+    ledger.finish()
+
+
+@pytest.mark.parametrize("node", ["n1", "n2"])
+def test_ranks_start_their_private_daemon_again(cluster, ledger, node):
+    first = ledger.job.trigger("--hold")
+    cluster.send_signal(cluster.pids_named("ckptd", node), signal.SIGKILL)
+    wait_for_motion(ledger)
+    ledger.job.wait_running()
+    assert ledger.job.trigger(node=node)["round"] > first["round"]
+    ledger.finish()
+
+
+@pytest.mark.soak
+def test_memory_and_descriptors_are_flat_over_10000_rounds(cluster, ledger):
+    pids = [*cluster.pids_named("ckptd"), *ledger.job.rank_pids()]
+
+    def usage():
+        ledger.job.status("--ranks")
+        return [(cluster.resident_bytes(pid), cluster.descriptor_count(pid)) for pid in pids]
+
+    # Until the daemons' buffers of events are full.
+    ledger.job.storm(rounds=1000)
+    before = usage()
+    ledger.job.storm(rounds=10000, timeout=1800)
+    after = usage()
+    print("resident bytes and descriptors of the daemons and ranks:", before, "then", after)
+    for (old_bytes, old_count), (new_bytes, new_count) in zip(before, after):
+        assert new_bytes - old_bytes < 512 << 10
+        # The connection of the last ckptctl may be yet to close.
+        assert new_count <= old_count + 1
+    ledger.finish()
