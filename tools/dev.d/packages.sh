@@ -26,6 +26,7 @@ build_packages=(
 )
 
 test_packages=(
+  g++
   gfortran
   groff-base
   hostname
@@ -36,14 +37,32 @@ test_packages=(
   libmpich-dev
   mount
   mpich
+  munge
+  nftables
   python3-mpi4py
   python3-nacl
   python3-numpy
   python3-protobuf
   python3-pytest
   python3-pytest-xdist
+  slurm-client
+  slurmctld
+  slurmd
   systemd # for systemd-analyze
   util-linux
+)
+
+packaging_packages=(
+  build-essential
+  debhelper
+  git
+  libmpich-dev
+  xz-utils
+)
+
+soak_packages=(
+  debootstrap
+  systemd-container
 )
 
 # Releases of clang-format disagree on details, so the project keeps to one where it can be had.

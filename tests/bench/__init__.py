@@ -1,0 +1,1 @@
+"""The benchmarks behind `tools/dev bench` and docs/performance.md."""

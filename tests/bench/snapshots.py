@@ -1,0 +1,127 @@
+"""What saving and restoring 2 x 256 MiB costs, against plain writes and reads of those bytes."""
+
+import os
+import re
+import shutil
+import time
+
+from .figure import Figure
+
+MIB_PER_RANK = 256
+REPEATS = 7
+
+
+class MemoryJob:
+    """Drives tests/programs/bench/memory.c, in a directory of its own."""
+
+    def __init__(self, cluster, mpi, name, *options):
+        self.cluster = cluster
+        self.mpi = mpi
+        self.options = ["--require", "--dir=snapshots", *options]
+        self.directory = cluster.directory / name
+        self.directory.mkdir()
+        self.count = 0
+
+    def launch(self, *arguments, bare=False):
+        command = ["bench-memory", MIB_PER_RANK, *arguments]
+        self.job = self.cluster.launch(
+            self.mpi, command, options=self.options, bare=bare, cwd=self.directory
+        )
+
+    def tell(self, command):
+        self.count += 1
+        (self.directory / f"command.{self.count}").symlink_to(command)
+        return self.count
+
+    def answer(self, number):
+        self.job.wait_for_output(f"done {number} ")
+        return float(re.search(rf"done {number} (\S+)", self.job.stdout)[1])
+
+    def ask(self, command):
+        return self.answer(self.tell(command))
+
+    def time_plain_write(self):
+        for file in self.directory.glob("plain.*"):
+            file.unlink()
+        os.sync()
+        return self.ask("write")
+
+    def save(self):
+        os.sync()
+        return self.job.trigger()
+
+    def quit(self):
+        self.ask("quit")
+        self.job.finish()
+
+
+def saving(cluster, mpi):
+    """The pause, the time until durable, and the time lost to copy-on-write"""
+    memory = MemoryJob(cluster, mpi, "whole")
+    memory.launch()
+    memory.ask("ready")
+    plain, reports, lost = [], [], []
+    for _ in range(REPEATS):
+        plain.append(memory.time_plain_write())
+        reports.append(memory.save())
+        sweep = memory.tell("sweep")
+        time.sleep(0.5)
+        # Long enough that most sweeps are undisturbed, and the median is theirs.
+        time.sleep(2 * memory.save()["total_ns"] / 1e9)
+        memory.ask("rest")
+        lost.append(memory.answer(sweep))
+    memory.quit()
+    yield Figure("pause", [each["paused_ns"] / 1e9 for each in reports], plain, 0.05)
+    yield Figure("trigger to durable", [each["total_ns"] / 1e9 for each in reports], plain, 1.25)
+    yield Figure("time lost by a program that rewrites all its memory", lost, plain)
+
+
+def incremental(cluster, mpi):
+    """The time until durable with --incremental, when 1% has changed"""
+    memory = MemoryJob(cluster, mpi, "incremental", "--incremental")
+    memory.launch()
+    memory.ask("ready")
+    memory.save()
+    plain, times = [], []
+    for _ in range(REPEATS):
+        plain.append(memory.time_plain_write())
+        memory.ask("change")
+        times.append(memory.save()["total_ns"] / 1e9)
+    memory.quit()
+    yield Figure("trigger to durable, 1% changed, --incremental", times, plain, 0.20)
+
+
+def evict(directory):
+    """A restart is on other nodes, whose page cache has none of this."""
+    for file in directory.rglob("*"):
+        if file.is_file():
+            with open(file, "rb") as stream:
+                os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def time_launch(memory, number, *arguments, **options):
+    evict(memory.directory)
+    start = time.perf_counter()
+    memory.launch(*arguments, **options)
+    memory.answer(number)
+    seconds = time.perf_counter() - start
+    memory.job.kill()
+    return seconds
+
+
+def restoring(cluster, mpi):
+    """From launch until a restored job runs, against MPI_Init and a plain read"""
+    saved = MemoryJob(cluster, mpi, "saved")
+    saved.launch()
+    saved.ask("write")
+    saved.job.trigger("--then-stop")
+    saved.job.wait()
+    reader = MemoryJob(cluster, mpi, "reader")
+    for file in saved.directory.glob("plain.*"):
+        shutil.move(file, reader.directory)
+    saved_number, reader_number = saved.tell("ready"), reader.tell("ready")
+    times, plain = [], []
+    for _ in range(REPEATS):
+        times.append(time_launch(saved, saved_number))
+        plain.append(time_launch(reader, reader_number, "read", bare=True))
+    yield Figure("restore, verified", times, plain, 1.5)

@@ -1,0 +1,48 @@
+"""The README is true, and so is its promise about a prefix of one's own."""
+
+import re
+import shutil
+
+import pytest
+
+from harness.build import SOURCE_DIR
+
+pytestmark = pytest.mark.mpis("openmpi")
+
+
+def readme_block(containing):
+    blocks = re.findall(r"```sh\n(.*?)```", (SOURCE_DIR / "README.md").read_text(), re.DOTALL)
+    (block,) = [block for block in blocks if containing in block]
+    return block
+
+
+def test_the_demo(cluster):
+    """tools/dev only builds before it runs this, and building here would disturb other tests."""
+    assert "to the last digit" in cluster.run([SOURCE_DIR / "examples" / "demo"]).check().stdout
+
+
+def test_the_readmes_commands_for_a_job(cluster, mpi):
+    shutil.copy(SOURCE_DIR / "tests" / "system" / "melt.lmp", cluster.directory / "in.melt")
+    (cluster.directory / "last-leg.lmp").write_text("variable last equal 100\n")
+    env = {**mpi.environment(), "OMPI_MCA_rmaps_base_oversubscribe": 1}
+    script = f'mpirun() {{ "{mpi.launcher}" "$@"; }}\n' + readme_block("ckptctl exec")
+    output = cluster.run(["bash", "-ec", script], env=env, timeout=120).check().stdout
+    assert output.count("Created 864 atoms") == 1
+    assert "legs 100" in output
+
+
+@pytest.mark.soak
+def test_the_readmes_commands_in_a_fresh_clone(cluster, tmp_path):
+    cluster.run(["git", "clone", "--quiet", SOURCE_DIR, "clone"]).check()
+    demo, _ = readme_block("tools/dev demo").splitlines()
+    output = cluster.run(["bash", "-ec", demo], cwd=tmp_path / "clone", timeout=600).check().stdout
+    assert "to the last digit" in output
+
+    cluster.run(["git", "-C", "clone", "clean", "-dxfq"]).check()
+    home = tmp_path / "my home"
+    install = ["bash", "-ec", readme_block("meson install")]
+    cluster.run(install, cwd=tmp_path / "clone", env={"HOME": home}, timeout=600).check()
+    shutil.move(tmp_path / "clone" / "examples", tmp_path)
+    shutil.rmtree(tmp_path / "clone")
+    env = {"PATH": f"{home}/.local/bin:/usr/bin:/bin"}
+    assert "to the last digit" in cluster.run(["examples/demo"], env=env).check().stdout
