@@ -75,6 +75,8 @@ static __attribute__((noinline)) _Noreturn void wake_up(struct lower_half *lower
     lower->before_exit = before_lower_exit;
     clocks_restore();
     attributes_restore();
+    /* Before the threads raise their pending signals, since setting an action can discard those. */
+    signals_restore();
     freezer_revive_threads();
 }
 
@@ -91,7 +93,6 @@ static void finish_waking(void)
     struct error error;
     descriptor_forget_claims();
     shared_memory_forget();
-    signals_restore();
     if (timers_restore(&error) < 0) {
         static const char prefix[] = "ckptd: cannot continue from the snapshot";
         char line[sizeof prefix + sizeof error.text + 4];

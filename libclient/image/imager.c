@@ -13,6 +13,7 @@
 #include "libclient/image/first_mpi.h"
 #include "libclient/image/headroom.h"
 #include "libclient/image/signals.h"
+#include "libclient/runtime/half.h"
 #include "libclient/store/start.h"
 #include "libclient/store/store.h"
 
@@ -86,6 +87,7 @@ void imager_before_mpi_init(void)
 void imager_after_mpi_init(void)
 {
     if (imager.is_wanted) {
+        half_note_main_thread();
         first_mpi_after_init();
     }
 }

@@ -154,6 +154,10 @@ static int describe(struct search *search, const struct mapping *mapping)
     if (stat(mapping->path, &status) == 0 && S_ISREG(status.st_mode)) {
         return describe_file(survey, mapping, &status, described);
     }
+    if (mapping->path[0] == '/' && !strstr(mapping->path, " (deleted)")) {
+        return SURVEY_REFUSE(survey, "the program has mapped %s, which cannot be found",
+                             mapping->path);
+    }
     described->file = files_find_unlinked(survey, mapping->inode);
     return described->file ? 0 : check_single_view(search, mapping);
 }

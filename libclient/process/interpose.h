@@ -10,6 +10,14 @@
     __attribute__((visibility("default"))) type interposed_##name parameters __asm__(#name); \
     type interposed_##name parameters
 
+/*
+ * The same, but out of dlsym()'s sight. MPIs look some functions up in order to patch their code,
+ * and must find libc's, which malloc() calls too. The version is defined in versions.map.
+ */
+#define INTERPOSE_UNSEEN(type, name, parameters)                    \
+    __asm__(".symver interposed_" #name ", " #name "@GLIBC_2.2.5"); \
+    __attribute__((visibility("default"))) type interposed_##name parameters
+
 /* The function that it hides. The first use takes the dynamic loader's lock. */
 #define NEXT(name) NEXT_OF_VERSION(name, NULL)
 

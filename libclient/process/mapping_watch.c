@@ -36,8 +36,8 @@ void *mapping_make(void *address, size_t size, int protection, int flags, int fd
     return (void *)result;
 }
 
-INTERPOSE(void *, mmap,
-          (void *address, size_t size, int protection, int flags, int fd, off_t offset))
+INTERPOSE_UNSEEN(void *, mmap,
+                 (void *address, size_t size, int protection, int flags, int fd, off_t offset))
 {
     void *start = next_mmap(address, size, protection, flags, fd, offset);
     if (start != MAP_FAILED && (flags & MAP_SHARED) && caller_is_mpi()) {
@@ -46,13 +46,13 @@ INTERPOSE(void *, mmap,
     return start;
 }
 
-INTERPOSE(void *, mmap64,
-          (void *address, size_t size, int protection, int flags, int fd, off_t offset))
+INTERPOSE_UNSEEN(void *, mmap64,
+                 (void *address, size_t size, int protection, int flags, int fd, off_t offset))
 {
     return interposed_mmap(address, size, protection, flags, fd, offset);
 }
 
-INTERPOSE(void *, shmat, (int id, const void *address, int flags))
+INTERPOSE_UNSEEN(void *, shmat, (int id, const void *address, int flags))
 {
     void *start = NEXT(shmat)(id, address, flags);
     struct shmid_ds segment;
@@ -67,12 +67,12 @@ static int without_mark(int advice)
     return advice == LOWER_HALF_ADVICE && !caller_is_mpi() ? MADV_NORMAL : advice;
 }
 
-INTERPOSE(int, madvise, (void *start, size_t size, int advice))
+INTERPOSE_UNSEEN(int, madvise, (void *start, size_t size, int advice))
 {
     return NEXT(madvise)(start, size, without_mark(advice));
 }
 
-INTERPOSE(int, posix_madvise, (void *start, size_t size, int advice))
+INTERPOSE_UNSEEN(int, posix_madvise, (void *start, size_t size, int advice))
 {
     return NEXT(posix_madvise)(start, size, without_mark(advice));
 }

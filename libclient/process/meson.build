@@ -12,5 +12,6 @@ process_lib = static_library(
 )
 process_dep = declare_dependency(
   link_whole: process_lib,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'versions.map',
   dependencies: [store_dep, dependency('threads'), cc.find_library('dl', required: false)],
 )

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -118,6 +117,19 @@ int procfs_each_number(const char *directory, int (*visit)(int number, void *con
     return size < 0 ? error_from_errno(error, "cannot read %s", directory) : 0;
 }
 
+/* The kernel writes a newline in octal, and all else as it is. */
+static void copy_path(char path[PATH_MAX], const char *text)
+{
+    static const char newline[] = "\\012";
+    size_t length = 0;
+    while (*text && length < PATH_MAX - 1) {
+        bool is_newline = *text == '\\' && starts_with(text, newline);
+        path[length++] = is_newline ? '\n' : *text;
+        text += is_newline ? strlen(newline) : 1;
+    }
+    path[length] = '\0';
+}
+
 /* "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH" */
 static void parse_heading(char *line, struct mapping *mapping)
 {
@@ -128,7 +140,7 @@ static void parse_heading(char *line, struct mapping *mapping)
     mapping->shared = line[4] == 's';
     mapping->offset = strtoull(line + 5, &line, 16);
     mapping->inode = strtoull(line + 1 + strcspn(line + 1, " "), &line, 10);
-    snprintf(mapping->path, sizeof mapping->path, "%s", line + strspn(line, " "));
+    copy_path(mapping->path, line + strspn(line, " "));
     mapping->has_private_pages = false;
 }
 

@@ -15,6 +15,7 @@
 #include "libclient/store/store.h"
 
 #define RESTORER CKPTD_PRIVATE_DIR "/ckpt-restorer"
+#define LAYER_PREFIX "libckptclient"
 
 uint64_t start_parse_number(const char *text)
 {
@@ -78,6 +79,25 @@ static int find_snapshots(const char *directory, uint64_t wanted, bool *found, s
     return 0;
 }
 
+/* The restorer is the lower half, and must meet the bare MPI. */
+static void stop_preloading_layer(void)
+{
+    const char *preloaded = getenv("LD_PRELOAD");
+    if (!preloaded) {
+        return;
+    }
+    AUTO_FREE char *entries = must_copy_text(preloaded);
+    AUTO_FREE char *kept = must_alloc(strlen(preloaded) + 2, 1);
+    char *end = kept;
+    char *rest = NULL;
+    for (char *entry = strtok_r(entries, ": ", &rest); entry; entry = strtok_r(NULL, ": ", &rest)) {
+        if (strncmp(basename(entry), LAYER_PREFIX, strlen(LAYER_PREFIX)) != 0) {
+            end = stpcpy(stpcpy(end, end == kept ? "" : ":"), entry);
+        }
+    }
+    setenv("LD_PRELOAD", kept, 1);
+}
+
 int start_rank(const char *directory, char *const *argv, enum start *start, struct error *error)
 {
     *start = START_PROGRAM;
@@ -102,6 +122,7 @@ int start_rank(const char *directory, char *const *argv, enum start *start, stru
     if (result < 0 || !found) {
         return result;
     }
+    stop_preloading_layer();
     execl(RESTORER, RESTORER, directory, (char *)NULL);
     return error_from_errno(error, "cannot continue from the snapshots in %s: cannot run " RESTORER,
                             directory);

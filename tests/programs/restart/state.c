@@ -53,7 +53,7 @@ static void set_signals(void)
 {
     CHECK(sigaltstack(&(stack_t){alternate_stack, 0, sizeof alternate_stack}, NULL) == 0);
     struct sigaction action = {.sa_handler = note_stack, .sa_flags = SA_ONSTACK};
-    CHECK(sigaction(SIGUSR1, &action, NULL) == 0);
+    CHECK(sigaction(SIGWINCH, &action, NULL) == 0);
     signal(SIGCHLD, note_signal);
     signal(SIGTERM, note_signal);
     signal(SIGTTOU, SIG_IGN);
@@ -79,9 +79,9 @@ static void check_signals(void)
 {
     test_set_subject("signals");
     ran_on_alternate_stack = 0;
-    CHECK(raise(SIGUSR1) == 0 && ran_on_alternate_stack);
+    CHECK(raise(SIGWINCH) == 0 && ran_on_alternate_stack);
     struct sigaction action;
-    CHECK(sigaction(SIGUSR1, NULL, &action) == 0 && action.sa_handler == note_stack);
+    CHECK(sigaction(SIGWINCH, NULL, &action) == 0 && action.sa_handler == note_stack);
     CHECK(!(action.sa_flags & SA_SIGINFO));
     CHECK(signal(SIGTTOU, SIG_IGN) == SIG_IGN);
     sigset_t set;

@@ -248,12 +248,13 @@ static void check(void)
 int main(int argc, char **argv)
 {
     level = (int)test_number(argv[1]);
-    test_init(&argc, &argv, level);
-    signal(SIGALRM, on_signal);
-    signal(SIGUSR1, on_signal);
+    /* First, so that the MPI's threads take none. */
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, NULL);
+    test_init(&argc, &argv, level);
+    signal(SIGALRM, on_signal);
+    signal(SIGUSR1, on_signal);
     FOR_EACH_WORKER(worker)
     {
         pthread_t thread;

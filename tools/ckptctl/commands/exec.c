@@ -139,14 +139,10 @@ static int check_snapshot_options(const struct arguments *arguments, struct erro
             return FAIL(error, EINVAL, "--%s must be 1 or more, not \"%s\"", numbers[i], text);
         }
     }
-    const char *directory = arguments_text(arguments, "dir");
-    if (directory && !*directory) {
-        return FAIL(error, EINVAL, "--dir is empty");
-    }
     if (arguments_has(arguments, "from") && arguments_has(arguments, "fresh")) {
         return FAIL(error, EINVAL, "--from and --fresh contradict each other");
     }
-    if (arguments_has(arguments, "from") && !directory) {
+    if (arguments_has(arguments, "from") && !arguments_has(arguments, "dir")) {
         return FAIL(error, EINVAL, "--from needs --dir");
     }
     return 0;

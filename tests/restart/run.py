@@ -1,0 +1,122 @@
+"""One run of a program, over as many launches as it takes."""
+
+import itertools
+import os
+import random
+import time
+
+from harness.process import TIMEOUT_S
+
+# Which nodes get the first half of the ranks and the second, in each launch.
+PLACEMENTS = (("n1", "n2"), ("n3", "n3"), ("n2", "n4"), ("n4", "n1"), ("n1", "n1"), ("n3", "n2"))
+ONE_NODE = (("n1", "n1"),)
+
+
+class Run:
+    """check() and finish() are for the programs that use tests/programs/restart/orders.h."""
+
+    def __init__(self, cluster, mpi, command, *, ranks=2, options=(), env=None,
+                 placements=PLACEMENTS, directory=None, **launch_options):
+        self.cluster = cluster
+        self.mpi = mpi
+        self.command = command
+        self.ranks = ranks
+        self.directory = directory or cluster.directory / "snapshots"
+        self.options = ["--dir", self.directory, "--require", *options]
+        self.launch_options = launch_options
+        self.job = None
+        self._placements = itertools.cycle(placements)
+        self._orders = cluster.directory / "orders"
+        self._order_numbers = itertools.count(1)
+        self.env = {"TEST_ORDERS": self._orders, **(env or {})}
+        self.order(0)
+
+    def launch(self, *options, command=None, ranks=None, env=None, **launch_options):
+        """Starts the command line on the next nodes, and returns the job without waiting."""
+        ranks = ranks or self.ranks
+        first, second = next(self._placements)
+        hosts = {first: ranks}
+        if first != second and ranks > 1:
+            hosts = {first: ranks - ranks // 2, second: ranks // 2}
+        return self.cluster.launch(
+            self.mpi, command or self.command, hosts=hosts, options=[*self.options, *options],
+            env={**self.env, **(env or {})}, **{**self.launch_options, **launch_options},
+        )
+
+    def start(self, *options, **launch_options):
+        self.job = self.launch(*options, **launch_options).wait_running()
+        return self
+
+    def resume(self, snapshot, *options, **launch_options):
+        """Starts the command line again, and sees it continue from that snapshot."""
+        self.start(*options, **launch_options)
+        self.job.wait_for_output(f"continuing from snapshot {snapshot} ")
+        return self
+
+    def save(self, *flags):
+        return self.job.trigger(*flags)["snapshot"]
+
+    def crash(self, within_s=0.0):
+        """SIGKILL for everything, at a random moment. Nothing may have died before."""
+        time.sleep(random.uniform(0, within_s))
+        assert self.job.running, repr(self.job.so_far())
+        self.job.kill()
+
+    def cycle(self, within_s=0.05):
+        """Saves at a random moment, lets the job run on a little, kills it, and continues it."""
+        time.sleep(random.uniform(0, within_s))
+        snapshot = self.save()
+        self.crash(within_s)
+        return self.resume(snapshot)
+
+    def order(self, number):
+        draft = self._orders.with_suffix(".draft")
+        draft.symlink_to(str(number))
+        draft.replace(self._orders)
+
+    def check(self, timeout=TIMEOUT_S):
+        """Has the program check all its state."""
+        number = next(self._order_numbers)
+        self.order(number)
+        self.job.wait_for_output(f"checked {number}\n", timeout=timeout)
+        return self
+
+    def finish(self):
+        """Has it check once more, and end."""
+        self.order(-1)
+        output = self.job.finish()
+        assert "checked -1" in output
+        return output
+
+    def snapshots(self):
+        return self.cluster.ckptctl("list", "--json", self.directory).check().json["snapshots"]
+
+    def snapshot_ids(self):
+        return [snapshot["id"] for snapshot in self.snapshots()]
+
+    def file(self, snapshot, rank=None):
+        """A rank's file, or the manifest."""
+        name = "manifest" if rank is None else f"rank-{rank:06}"
+        return self.directory / f"{snapshot:06}" / name
+
+    def assert_refused(self, *causes, options=(), **launch_options):
+        """The command line fails, names the causes, and changes no file."""
+        before = describe_files(self.cluster.directory)
+        result = self.launch(*options, **launch_options).wait()
+        assert result.returncode not in (0, 75), repr(result)
+        assert all(str(cause) in result.stderr for cause in causes), repr(result)
+        assert describe_files(self.cluster.directory) == before
+        return result
+
+
+def describe_files(directory):
+    statuses = {path: path.lstat() for path in directory.rglob("*")}
+    return {path: (status.st_ino, status.st_size, status.st_mtime_ns)
+            for path, status in statuses.items()}
+
+
+def flip_byte(path, fraction=0.5):
+    with open(path, "r+b") as file:
+        offset = int(os.fstat(file.fileno()).st_size * fraction)
+        (byte,) = os.pread(file.fileno(), 1, offset)
+        os.pwrite(file.fileno(), bytes([byte ^ 0x10]), offset)
