@@ -229,7 +229,8 @@ static void error_field_is_left_alone(void)
     }
     MPI_Status status = {.MPI_ERROR = MARK};
     MPI_Probe(SENDER, TAG, MPI_COMM_WORLD, &status);
-    record("MPI_Probe leaves it: %d", status.MPI_ERROR == MARK);
+    /* MPICH 4.0 overwrites it here, which the standard forbids and the layer does not copy. */
+    CHECK(status.MPI_ERROR == MARK || !ON_OPEN_MPI);
     status.MPI_ERROR = MARK;
     MPI_Recv(case_buffer(SMALL), SMALL, MPI_INT, SENDER, TAG, MPI_COMM_WORLD, &status);
     record("MPI_Recv leaves it: %d", status.MPI_ERROR == MARK);
