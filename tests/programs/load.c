@@ -169,7 +169,7 @@ static long long thread_time_ns(void)
 }
 
 /* Message i has tag i, and holds i. */
-static void receive_numbered(const char *order, int count)
+static void receive_numbered(MPI_Comm comm, const char *order, int count)
 {
     bool backwards = strstr(order, "backwards") != NULL;
     int source = strstr(order, "any_source") != NULL ? MPI_ANY_SOURCE : SENDER;
@@ -178,32 +178,33 @@ static void receive_numbered(const char *order, int count)
     for (int i = 0; i < count; i++) {
         int number = backwards ? count - 1 - i : i;
         int value = UNTOUCHED;
-        MPI_Recv(&value, 1, MPI_INT, source, any_tag ? MPI_ANY_TAG : number, MPI_COMM_WORLD,
+        MPI_Recv(&value, 1, MPI_INT, source, any_tag ? MPI_ANY_TAG : number, comm,
                  MPI_STATUS_IGNORE);
         CHECK_EQUAL(value, number);
     }
     printf("%d messages in %lld ns\n", count, thread_time_ns() - start_ns);
 }
 
+/* It counts on the MPI to buffer messages of one integer. */
 static void stash(const char *order, int count)
 {
-    int *values = test_allocate(count, sizeof(*values));
-    MPI_Request *requests = test_allocate(count, sizeof(*requests));
-    for (int i = 0; i < count && world_rank == SENDER; i++) {
-        values[i] = i;
-        MPI_Isend(&values[i], 1, MPI_INT, RECEIVER, i, MPI_COMM_WORLD, &requests[i]);
-        expect_drained(i + 1);
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    for (int i = 0; i < count; i++) {
+        if (world_rank == SENDER) {
+            MPI_Send(&i, 1, MPI_INT, RECEIVER, i, comm);
+            expect_drained(i + 1);
+        }
+        /* Open MPI itself takes quadratic time over sends that queue up at the sender. */
+        if (i % BATCH == 0) {
+            MPI_Barrier(MPI_COMM_WORLD);
+        }
     }
     pause_polling();
-    for (int i = 0; i < count && world_rank == SENDER; i++) {
-        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
-    }
     if (world_rank == RECEIVER) {
-        receive_numbered(order, count);
+        receive_numbered(comm, order, count);
     }
-    MPI_Barrier(MPI_COMM_WORLD);
-    free(requests);
-    free(values);
+    MPI_Comm_free(&comm);
 }
 
 static void bulk(int count, int ints)

@@ -1,0 +1,95 @@
+"""
+The cases of tests/programs/cases, each with rounds at its pause points. The program checks what the
+standard fixes, and its transcript must equal the bare MPI's in what the standard leaves open.
+"""
+
+import re
+
+import pytest
+
+from harness.pauses import CASE_GROUPS, bare_transcripts, wait_until_blocked
+from harness.process import wait_until
+from rounds import DOOMED, ONE_NODE, PATIENT, TWO_NODES, run_expected_round, visit_pauses
+
+# Those in which messages are in flight, whose way through the layer differs with the thread level.
+MESSAGE_GROUPS = ("stash", "synchronous", "sends", "requests", "blocked")
+
+
+@pytest.fixture
+def check_cases(cluster, mpi, start, tmp_path):
+    def check(arguments, hosts, visit, spoil=False):
+        command = ["cases", *arguments]
+        job, pauses = start(mpi, command, hosts)
+        if spoil:
+            pauses.spoil()
+        visit_pauses(job, pauses, lambda job, pause: visit(job, pause, pauses))
+        assert job.stderr == ""
+        assert pauses.transcripts() == bare_transcripts(cluster, mpi, command, tmp_path / "bare",
+                                                        hosts)
+
+    return check
+
+
+def two_rounds(job, pause, pauses):
+    """The second finds the stash that the first has left. A blocked sender may be gone by then."""
+    if run_expected_round(job, pause)["outcome"] == "ok" and not pause.blocked:
+        job.trigger(*PATIENT)
+
+
+@pytest.mark.parametrize("group", CASE_GROUPS)
+def test_with_rounds(check_cases, group):
+    # Shared windows need one node, and crowds are slow over TCP.
+    check_cases([group], ONE_NODE if group in ("refusals", "crowds") else TWO_NODES, two_rounds)
+
+
+def test_threads(check_cases):
+    check_cases(["--multiple", "threads", *MESSAGE_GROUPS], ONE_NODE, two_rounds)
+
+
+def test_without_rounds(check_cases):
+    groups = ["delivery", "errors", "objects", "callbacks", "communicators", *MESSAGE_GROUPS]
+    check_cases(groups, ONE_NODE, lambda *_: None)
+
+
+def test_after_rounds_that_fail_in_the_drain(check_cases, scale):
+    """What a failed round has stashed or announced must count in the next, or with no next."""
+
+    def fail_then_perhaps_succeed(job, pause, pauses):
+        if "spoiling" in pause.places:
+            wait_until_blocked(job, pause)
+            job.trigger("--timeout", "100ms", outcome="timeout")
+            pauses.relent()
+        if pause.number % 2 == 0:
+            job.trigger(*PATIENT)
+
+    groups = scale(["synchronous"], MESSAGE_GROUPS)
+    check_cases(groups, ONE_NODE, fail_then_perhaps_succeed, spoil=True)
+
+
+def test_a_waiting_round_ends_when_the_straggler_comes(cluster, check_cases):
+    waiting = []
+
+    def trigger_early(job, pause, pauses):
+        if waiting:
+            waiting.pop().finish()
+        if pause.outcome == "timeout":
+            wait_until_blocked(job, pause)
+            waiting.append(cluster.spawn([cluster.build.ckptctl, "trigger", job.name, *PATIENT]))
+            wait_until(lambda: job.status()["state"] == "checkpointing", "the round to begin")
+
+    check_cases(["stragglers"], TWO_NODES, trigger_early)
+
+
+@pytest.mark.parametrize("case, names", [
+    ("open_allreduce", ["MPI_Allreduce", "MPI_COMM_WORLD", r"ranks? 0", r"rank 3"]),
+    ("open_communicator_creation", ["MPI_Comm_split", "MPI_COMM_WORLD", r"rank 3"]),
+    ("nonblocking_started_by_some", ["rank 3"]),
+    ("receiver_outside_with_message_to_drain", [r"rank 1"]),
+])
+@pytest.mark.mpis("openmpi")
+def test_a_round_that_cannot_finish_says_why(mpi, start, case, names):
+    job, pauses = start(mpi, ["cases", case], TWO_NODES)
+    wait_until_blocked(job, pauses.next(job))
+    error = job.trigger(*DOOMED, outcome="timeout")["error"]
+    assert [name for name in names if not re.search(name, error)] == [], error
+    pauses.run_through(job)

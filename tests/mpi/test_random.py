@@ -1,0 +1,68 @@
+"""The randomised program under a storm of triggers must compute what it does on the bare MPI."""
+
+import re
+
+import pytest
+
+from rounds import PATIENT, visit_pauses
+
+VARIANTS = {
+    "plain": ({"n1": 3, "n2": 2}, []),
+    "files": ({"n1": 4}, ["--io"]),
+    "threads": ({"n1": 2, "n2": 1}, ["--threads", 2]),
+}
+ROUNDS_PER_SEED = 300
+
+
+def bare_output(cluster, mpi, command, hosts, output):
+    """Runs as many steps on the bare MPI as the run that printed `output` did."""
+    steps = re.fullmatch(r"steps (\d+) checksum \w+\n", output)[1]
+    return cluster.launch(mpi, [*command, "--steps", steps], hosts=hosts, bare=True).finish(300)
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        # With two MPIs and three variants, six seeds make more than 10,000 rounds.
+        metafunc.parametrize("seed", range(1, 7) if metafunc.config.getoption("--soak") else [1])
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_storm(cluster, mpi, start, scale, variant, seed):
+    hosts, options = VARIANTS[variant]
+    command = ["random", "--seed", seed * 10 + list(VARIANTS).index(variant), *options]
+    job, pauses = start(mpi, command, hosts)
+    reports = job.wait_running().storm(*PATIENT, rounds=scale(60, ROUNDS_PER_SEED))
+    pauses.stop()
+    output = job.finish()
+    assert output == bare_output(cluster, mpi, command, hosts, output)
+    assert sum(report["drained_messages"] for report in reports) > len(reports)
+    between_nodes = "link" if mpi.family == "mpich" else "pmix"
+    assert {report["exchange"] for report in reports} == {
+        between_nodes if len(hosts) > 1 else "local"
+    }
+
+
+def test_rounds_that_give_up_at_any_point(cluster, mpi, start, scale):
+    """Deadlines so short that they pass in every phase. A failed round must leave no trace."""
+    hosts = {"n1": 2, "n2": 2}
+    command = ["random", "--seed", 7]
+    job, pauses = start(mpi, command, hosts)
+    job.wait_running()
+    outcomes = set()
+    for turn in range(scale(60, 1000)):
+        timeout = f"{50 * 2 ** (turn % 10)}us"
+        outcomes.add(job.ckptctl("trigger", "--json", "--timeout", timeout).json["outcome"])
+        if turn % 10 == 0:
+            job.trigger(*PATIENT)
+    pauses.stop()
+    output = job.finish()
+    assert outcomes - {"ok"} == {"timeout"}
+    assert output == bare_output(cluster, mpi, command, hosts, output)
+
+
+def test_rounds_at_fixed_steps(cluster, mpi, start):
+    """Unlike a storm's, these rounds meet the same state each time, so a failure repeats."""
+    command = ["random", "--seed", 5, "--steps", 2000]
+    job, pauses = start(mpi, [*command, "--pause-every", 100], {"n1": 4})
+    output = visit_pauses(job, pauses)
+    assert output == cluster.launch(mpi, command, ranks=4, bare=True).finish()
