@@ -26,6 +26,8 @@ static const char *const known_names[] = {
     "MTBF",
     "NAME",
     "ON_SIGNAL",
+    "PROFILE",
+    "PROFILE_INTERVAL",
     "REQUIRE",
     "RUNTIME_DIR",
     "SOCKET",

@@ -20,6 +20,7 @@ daemon_logic_sources = files(
   'core/coordinator/triggers.c',
   'core/core.c',
   'core/events.c',
+  'core/feed.c',
   'core/job.c',
   'core/messages.c',
   'core/node/census.c',

@@ -57,6 +57,7 @@ static uint64_t read_wall_clock_ns(void *world)
 
 static const struct core_actions actions = {
     .send_to_client = clients_send,
+    .client_backlog = clients_backlog,
     .send_on_link = link_end_send,
     .close_client = clients_close,
     .close_link = link_end_close,
@@ -123,10 +124,20 @@ static void announce_load(struct server *server, struct core_load load)
     server->announced = load;
 }
 
+static bool has_more_clients_than(const struct server *server, size_t count)
+{
+    LIST_FOR_EACH (entry, &server->host.clients) {
+        if (count-- == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool has_outlived_its_job(const struct server *server, struct core_load load)
 {
     bool nobody_came = !uv_is_active((const uv_handle_t *)&server->patience) &&
-                       list_is_empty(&server->host.clients);
+                       !has_more_clients_than(server, load.subscribers);
     return server->options->is_private && load.live_jobs == 0 &&
            (load.has_had_a_job || nobody_came);
 }

@@ -1,4 +1,5 @@
 subdir('mpi/discovery')
+subdir('profile')
 subdir('runtime')
 subdir('store')
 
@@ -7,7 +8,8 @@ has_images = host_machine.cpu_family() == 'x86_64' and cc.has_header_symbol('fea
 summary('Process images', has_images ? 'yes' : 'no: they need x86-64 and glibc')
 if has_images
   subdir('process')
-  subdir('restorer')
+  subdir('annotations')
+subdir('restorer')
 endif
 subdir('image')
 subdir('mpi')

@@ -3,7 +3,7 @@ protoc = find_program('protoc-c', 'protoc')
 
 proto_sources = []
 proto_headers = []
-foreach name : ['round', 'control', 'notice', 'wire', 'link', 'snapshot']
+foreach name : ['round', 'profile', 'control', 'notice', 'telemetry', 'wire', 'link', 'snapshot']
   generated = custom_target(
     name + '.pb-c',
     input: name + '.proto',

@@ -52,6 +52,8 @@ struct log_entry {
 /* `world` is what core_create() was given. A handle stands for one connection. */
 struct core_actions {
     void (*send_to_client)(void *handle, const Wire__Message *message);
+    /* The bytes that the client has yet to make room for. Asked only about a subscriber. */
+    size_t (*client_backlog)(void *handle);
     void (*send_on_link)(void *handle, const Wire__LinkMessage *message);
 
     /* Both flush what was sent. No event may name the client or the link afterwards. */

@@ -9,7 +9,8 @@
 struct identity {
     uid_t uid;
     pid_t pid;
-    bool is_admin; /* sees and controls every user's jobs */
+    bool is_admin;        /* sees and controls every user's jobs */
+    bool is_daemons_user; /* may subscribe to every user's telemetry */
 };
 
 enum client_role {
@@ -17,6 +18,7 @@ enum client_role {
     CLIENT_TOOL,     /* may yet register */
     CLIENT_RANK,
     CLIENT_FORMER_RANK, /* has left, or has come back on another connection */
+    CLIENT_SUBSCRIBER,  /* only listens */
 };
 
 struct client {
@@ -26,7 +28,8 @@ struct client {
     enum client_role role;
     struct rank *rank; /* for CLIENT_RANK */
     struct list requests;
-    struct follower *follower; /* if it follows events */
+    struct follower *follower;     /* if it follows events */
+    struct subscriber *subscriber; /* for CLIENT_SUBSCRIBER */
 };
 
 static inline bool identity_may_see(struct identity viewer, uid_t owner)

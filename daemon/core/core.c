@@ -7,6 +7,7 @@
 #include "daemon/core/bounds.h"
 #include "daemon/core/coordinator/coordinator.h"
 #include "daemon/core/events.h"
+#include "daemon/core/feed.h"
 #include "daemon/core/messages.h"
 #include "daemon/core/node/census.h"
 #include "daemon/core/node/node.h"
@@ -18,6 +19,7 @@ struct core {
     struct environment environment;
     struct registry registry;
     struct events events;
+    struct feed feed;
     uint64_t instance;
 };
 
@@ -30,7 +32,9 @@ struct core *core_create(const struct core_actions *actions, void *world, uint64
                          const struct core_settings *settings)
 {
     struct core *core = must_alloc(1, sizeof *core);
-    core->environment = (struct environment){actions, world, *settings, &core->events, 0};
+    core->environment =
+        (struct environment){actions, world, *settings, &core->events, &core->feed, 0};
+    list_init(&core->feed.subscribers);
     events_init(&core->events);
     core->instance = instance;
     list_init(&core->registry.jobs);
@@ -99,6 +103,7 @@ void core_client_closed(struct client *client, uint64_t now_ns)
 {
     client->environment->now_ns = now_ns;
     events_forget_client(client);
+    feed_forget_client(client);
     struct job *job;
     while ((job = requests_hang_up_one(client))) {
         settle(job);
@@ -114,6 +119,7 @@ void core_client_closed(struct client *client, uint64_t now_ns)
 void core_client_forget(struct client *client)
 {
     events_forget_client(client);
+    feed_forget_client(client);
     requests_forget_client(client);
     if (client->rank) {
         client->rank->client = NULL;
@@ -213,6 +219,9 @@ static int serve_tool(struct client *client, const Wire__Message *message, struc
     case WIRE__MESSAGE__BODY_LIST_EVENTS:
         serve_events(client, message->list_events);
         return 0;
+    case WIRE__MESSAGE__BODY_SUBSCRIBE:
+        feed_subscribe(client, message->subscribe, &core_of(client)->registry);
+        return 0;
     case WIRE__MESSAGE__BODY__NOT_SET:
         client_send_failure(client, WIRE__PROBLEM__PROBLEM_FAILED,
                             "the daemon is ckptd %s, which does not know this request; upgrade it",
@@ -237,6 +246,9 @@ static int serve_rank(struct rank *rank, const Wire__Message *message, struct er
         break;
     case WIRE__MESSAGE__BODY_RANK_STATE:
         node_rank_changed(rank, message->rank_state);
+        break;
+    case WIRE__MESSAGE__BODY_PROFILE:
+        feed_take_profile(rank, message->profile);
         break;
     case WIRE__MESSAGE__BODY_LEAVE:
         node_rank_left(rank);
@@ -384,6 +396,7 @@ void core_tick(struct core *core, uint64_t now_ns)
 struct core_load core_load(const struct core *core)
 {
     struct core_load load = {.has_had_a_job = core->registry.has_had_a_job};
+    load.subscribers = feed_subscriber_count(&core->feed);
     LIST_FOR_EACH (entry, &core->registry.jobs) {
         const struct node *node = JOB_OF(entry)->node;
         load.live_jobs += !node->is_over;

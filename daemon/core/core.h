@@ -44,6 +44,7 @@ void core_tick(struct core *core, uint64_t now_ns);
 struct core_load {
     size_t live_jobs;
     size_t local_ranks;
+    size_t subscribers;
     bool has_had_a_job;
 };
 

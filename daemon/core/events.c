@@ -5,6 +5,7 @@
 
 #include "common/memory.h"
 #include "daemon/core/bounds.h"
+#include "daemon/core/feed.h"
 #include "daemon/core/messages.h"
 
 struct share {
@@ -105,16 +106,26 @@ void events_record(struct job *job, const Wire__Event *event)
     whole.epoch = event->epoch;
     whole.round = event->round;
     whole.text = text;
+    whole.relayed = event->relayed;
     if (event->result && wire__round_result__get_packed_size(event->result) <= REASON_LIMIT) {
         whole.result = event->result;
     }
     keep(environment->events, &whole);
+    feed_take_event(job, &whole);
 
     LIST_FOR_EACH (entry, &environment->events->followers) {
         const struct follower *follower = FOLLOWER_OF(entry);
         if (is_shown(follower->client, follower->job, job->uid, job->id)) {
             send_list(follower->client, (Wire__Event *[]){&whole}, 1, false);
         }
+    }
+}
+
+void events_visit(const struct events *events, void (*visit)(Wire__Event *event, void *context),
+                  void *context)
+{
+    LIST_FOR_EACH (entry, &events->records) {
+        visit(RECORD_OF(entry)->event, context);
     }
 }
 

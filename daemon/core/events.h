@@ -23,6 +23,10 @@ void events_record(struct job *job, const Wire__Event *event);
 /* Tells those that follow this job alone that there will be no more. */
 void events_end_job(const struct job *job);
 
+/* Oldest first. */
+void events_visit(const struct events *events, void (*visit)(Wire__Event *event, void *context),
+                  void *context);
+
 /* `is_live` says whether the job that the request names, if any, can have further events. */
 void events_serve(struct client *client, const Wire__ListEvents *request, bool is_live);
 void events_forget_client(struct client *client);

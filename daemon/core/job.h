@@ -16,6 +16,7 @@ struct environment {
     void *world;
     struct core_settings settings;
     struct events *events;
+    struct feed *feed;
     uint64_t now_ns; /* of the event being handled */
 };
 

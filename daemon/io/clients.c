@@ -80,7 +80,8 @@ static int identify(const struct host *host, int fd, struct identity *identity, 
     struct admin_group admins = host->config.admin_group;
     bool is_in_group =
         admins.is_set && (peer.gid == admins.id || has_supplementary_group(fd, admins.id));
-    *identity = (struct identity){peer.uid, peer.pid, peer.uid == 0 || is_in_group};
+    *identity =
+        (struct identity){peer.uid, peer.pid, peer.uid == 0 || is_in_group, peer.uid == geteuid()};
     return 0;
 }
 
@@ -134,6 +135,12 @@ void clients_send(void *handle, const Wire__Message *message)
     } else {
         stream_send(connection->stream, bytes, size);
     }
+}
+
+size_t clients_backlog(void *handle)
+{
+    const struct connection *connection = handle;
+    return stream_backlog(connection->stream);
 }
 
 void clients_close(void *handle)

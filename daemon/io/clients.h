@@ -10,4 +10,5 @@ void clients_shut_down(struct host *host);
 
 /* The core's actions. */
 void clients_send(void *handle, const Wire__Message *message);
+size_t clients_backlog(void *handle);
 void clients_close(void *handle);

@@ -16,6 +16,7 @@
 #include "libclient/mpi/traffic/orphan.h"
 #include "libclient/mpi/traffic/retirement.h"
 #include "libclient/mpi/traffic/synchronous.h"
+#include "libclient/profile/annotations.h"
 #include "libclient/runtime/agent.h"
 
 static void broadcast(void *bytes, size_t size, int root)
@@ -52,7 +53,7 @@ static void stop_preloading(void)
     char *end = kept;
     char *rest = NULL;
     for (char *entry = strtok_r(entries, ": ", &rest); entry; entry = strtok_r(NULL, ": ", &rest)) {
-        if (strcmp(entry, self.dli_fname) != 0) {
+        if (strcmp(entry, self.dli_fname) != 0 && !strstr(entry, ANNOTATIONS_LIBRARY)) {
             end = stpcpy(stpcpy(end, end == kept ? "" : ":"), entry);
         }
     }

@@ -5,6 +5,7 @@ generator = files('generator/generate.py')
 generator_inputs = files(
   'functions.table',
   'generator/interface.py',
+  'generator/payloads.py',
   'generator/recipes.py',
   'generator/table.py',
   'generator/wrappers.py',
@@ -30,6 +31,7 @@ layer_sources = files(
   'objects/op.c',
   'objects/topology.c',
   'objects/unsupported.c',
+  'payload.c',
   'rebuild.c',
   'traffic/barrier.c',
   'traffic/buffered.c',

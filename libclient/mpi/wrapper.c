@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "libclient/profile/calls.h"
+
 /* A function that the library lacks stays NULL. The program, linked to that library, has no use for
  * it. */
 static void bind(void)
@@ -14,4 +16,17 @@ void call_enrol_thread(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, bind);
     gate_enrol();
+}
+
+bool call_enter_slowly(const char *outer)
+{
+    if (gate_needs_attention() != GATE_PROFILING) {
+        gate_enter_slowly(outer != NULL);
+    }
+    return calls_are_profiled();
+}
+
+void call_count(uint64_t bytes)
+{
+    calls_count(gate_current_function(), bytes);
 }

@@ -11,6 +11,7 @@
 #include "libclient/mpi/objects/group.h"
 #include "libclient/mpi/objects/op.h"
 #include "libclient/mpi/objects/unsupported.h"
+#include "libclient/mpi/payload.h"
 #include "libclient/mpi/traffic/barrier.h"
 #include "libclient/mpi/traffic/buffered.h"
 #include "libclient/mpi/traffic/collective.h"
@@ -34,13 +35,41 @@ static inline bool call_is_from_mpi(void)
 
 void call_enrol_thread(void);
 
-/* Returns what call_end() needs. */
-static inline const char *call_begin(const char *function)
+static inline const char *call_mark(const char *function)
 {
     if (UNLIKELY(!gate_thread.enrolled)) {
         call_enrol_thread();
     }
-    return gate_enter(function);
+    return gate_mark(function);
+}
+
+/* Passes the gate, and returns whether the call is to be counted for the profile. */
+bool call_enter_slowly(const char *outer);
+void call_count(uint64_t bytes);
+
+/* Gives what call_end() needs. `bytes` is worked out only if the rank is profiled. */
+#define CALL_BEGIN(function, bytes)                                          \
+    __extension__({                                                          \
+        const char *outer_ = call_mark(function);                            \
+        if (UNLIKELY(gate_needs_attention()) && call_enter_slowly(outer_)) { \
+            call_count(bytes);                                               \
+        }                                                                    \
+        outer_;                                                              \
+    })
+
+static inline const char *call_begin(const char *function)
+{
+    return CALL_BEGIN(function, 0);
+}
+
+/* For the conversions of handles, which Fortran's bindings make in every call. */
+static inline const char *call_begin_uncounted(const char *function)
+{
+    const char *outer = call_mark(function);
+    if (UNLIKELY(gate_needs_attention())) {
+        call_enter_slowly(outer);
+    }
+    return outer;
 }
 
 /* An error is raised on `subject`, or on MPI_COMM_WORLD if that is no valid handle of this kind. */

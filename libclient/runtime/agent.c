@@ -10,6 +10,8 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "libclient/profile/reporter.h"
+#include "libclient/profile/timeline.h"
 #include "libclient/runtime/doorbell.h"
 #include "libclient/runtime/fence.h"
 #include "libclient/runtime/follower.h"
@@ -37,6 +39,10 @@ static void answer_query(const Wire__Query *query)
     Wire__QueryAnswer answer = WIRE__QUERY_ANSWER__INIT;
     answer.serial = query->serial;
     answer.status = readings_of_status(query->channels);
+    if (query->extras) {
+        answer.status->profile = query->extras->profile ? reporter_read_totals() : NULL;
+        timeline_read(query->extras->rounds, answer.status);
+    }
     Wire__Message message = WIRE__MESSAGE__INIT;
     message.body_case = WIRE__MESSAGE__BODY_QUERY_ANSWER;
     message.query_answer = &answer;
@@ -121,6 +127,9 @@ static void sleep_until_needed(int doorbell_fd)
     if (schedule_deadline_ns() < deadline_ns) {
         deadline_ns = schedule_deadline_ns();
     }
+    if (reporter_deadline_ns() < deadline_ns) {
+        deadline_ns = reporter_deadline_ns();
+    }
     if (doorbell_fd < 0) {
         /* Out of descriptors: look often instead. */
         uint64_t soon_ns = clock_now_ns() + SHORTEST_RETRY_NS;
@@ -143,6 +152,8 @@ static bool rejoin(void)
 {
     follower_forget();
     fence_forget();
+    timeline_forget();
+    reporter_start();
     session_forget();
     gate_prepare(session.setup.transport);
     agent.next_retry_ns = 0;
@@ -169,6 +180,7 @@ static bool rejoin(void)
 
 static void leave(void)
 {
+    reporter_finish();
     Wire__Leave body = WIRE__LEAVE__INIT;
     Wire__Message message = WIRE__MESSAGE__INIT;
     message.body_case = WIRE__MESSAGE__BODY_LEAVE;
@@ -205,6 +217,7 @@ static void *serve(void *unused)
         search_for_obstacle_when_due();
         session_update_state();
         schedule_advance();
+        reporter_advance();
         sleep_until_needed(doorbell_fd);
     }
     doorbell_close();
@@ -247,6 +260,7 @@ enum join_result agent_start(const struct rank_setup *setup)
         return result;
     }
     schedule_start();
+    reporter_start();
     agent.retry_delay_ns = SHORTEST_RETRY_NS;
     pthread_atfork(NULL, NULL, after_fork_in_child);
     int failure = start_thread();

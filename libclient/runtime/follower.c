@@ -5,6 +5,8 @@
 
 #include "common/clock.h"
 #include "common/memory.h"
+#include "libclient/profile/reporter.h"
+#include "libclient/profile/timeline.h"
 #include "libclient/runtime/align.h"
 #include "libclient/runtime/doorbell.h"
 #include "libclient/runtime/fence.h"
@@ -54,6 +56,7 @@ static struct follower {
 
 static void send_report(Wire__Report *report)
 {
+    timeline_note_report(report);
     report->round = follower.round;
     report->serial = follower.serial;
     follower.step = WIRE__STEP__STEP_UNKNOWN;
@@ -164,6 +167,7 @@ static void advance_align(void)
         return;
     }
     bool behind = align_is_behind();
+    timeline_note_behind(behind);
     struct gate_census census = gate_take_census();
     bool settled = !behind && !census.in_collective;
     if (!settled && clock_now_ns() < follower.patience_deadline_ns) {
@@ -451,6 +455,8 @@ static bool needs_directory(Wire__Step step)
 
 void follower_take_order(const Wire__Order *order)
 {
+    timeline_note_order(order);
+    reporter_note_order(order);
     follower.step = WIRE__STEP__STEP_UNKNOWN;
     if (order->round != follower.round) {
         begin_round(order->round);

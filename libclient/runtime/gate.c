@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "libclient/profile/calls.h"
+#include "libclient/profile/regions.h"
 #include "libclient/runtime/doorbell.h"
 
 THREAD_LOCAL struct gate_thread gate_thread;
@@ -82,6 +84,11 @@ static void set_attention(unsigned bit, bool value)
 void gate_set_locking(bool locking)
 {
     set_attention(GATE_LOCKING, locking);
+}
+
+void gate_set_profiling(bool profiling)
+{
+    set_attention(GATE_PROFILING, profiling);
 }
 
 unsigned gate_drop_lock(void)
@@ -224,6 +231,7 @@ static void park(void)
     int saved_errno = errno;
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    regions_begin_pause();
     pthread_mutex_lock(&gate.mutex);
     gate_thread.parked = true;
     doorbell_ring();
@@ -237,6 +245,7 @@ static void park(void)
     }
     gate_thread.parked = false;
     pthread_mutex_unlock(&gate.mutex);
+    regions_end_pause();
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
 }
@@ -266,6 +275,9 @@ static void let_others_lock(void)
 
 void gate_leave_slowly(void)
 {
+    if (calls_are_profiled()) {
+        calls_resume();
+    }
     unlock_if_held();
     let_others_lock();
     if (gate.shut && !gate_current_function()) {
@@ -289,6 +301,7 @@ void gate_idle_slowly(void)
 
 void gate_begin_align_wait(void)
 {
+    regions_begin_pause();
     pthread_mutex_lock(&gate.mutex);
     gate_thread.aligning = true;
     begin_stillness();
@@ -301,6 +314,7 @@ void gate_end_align_wait(void)
     gate_thread.aligning = false;
     end_stillness();
     pthread_mutex_unlock(&gate.mutex);
+    regions_end_pause();
 }
 
 void gate_align_idle(void)

@@ -24,6 +24,8 @@ enum {
     GATE_LOCKING = 1 << 1,
     /* The kernel has no membarrier(), so each call fences for itself. */
     GATE_FENCING = 1 << 2,
+    /* Calls are counted and timed: see profile/calls.h. */
+    GATE_PROFILING = 1 << 8,
 };
 
 enum {
@@ -73,12 +75,19 @@ static inline unsigned gate_needs_attention(void)
     return atomic_load_explicit(&gate_attention, memory_order_acquire);
 }
 
-/* Parks while the gate is shut. Returns what gate_leave() needs: the call that this one is in. */
-static inline const char *gate_enter(const char *function)
+/* The first half of gate_enter(), for a caller that has more to do on the slow path. */
+static inline const char *gate_mark(const char *function)
 {
     const char *outer = atomic_load_explicit(&gate_thread.function, memory_order_relaxed);
     atomic_store_explicit(&gate_thread.function, function, memory_order_relaxed);
-    if (UNLIKELY(gate_needs_attention())) {
+    return outer;
+}
+
+/* Parks while the gate is shut. Returns what gate_leave() needs: the call that this one is in. */
+static inline const char *gate_enter(const char *function)
+{
+    const char *outer = gate_mark(function);
+    if (UNLIKELY(gate_needs_attention() & ~GATE_PROFILING)) {
         gate_enter_slowly(outer != NULL);
     }
     return outer;
@@ -128,7 +137,7 @@ static inline void gate_idle(void)
     };
 
     gate_note_idle_poll();
-    if (UNLIKELY(gate_needs_attention())) {
+    if (UNLIKELY(gate_needs_attention() & ~GATE_PROFILING)) {
         gate_idle_slowly();
     }
     if (UNLIKELY(++gate_thread.idle_streak > POLLS_BEFORE_YIELD)) {

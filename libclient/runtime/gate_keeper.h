@@ -10,6 +10,8 @@
 /* When the agent starts, and again in a restored process. */
 void gate_prepare(const struct transport *transport);
 
+void gate_set_profiling(bool profiling);
+
 /* Threads run, and those that come to a collective ask align.h first. */
 void gate_begin_aligning(void);
 void gate_shut(void);

@@ -23,6 +23,7 @@ runtime_lib = static_library(
   'session.c',
   'spawn.c',
   'stop_signal.c',
+  profile_sources,
   dependencies: [proto_dep, pmix_headers_dep],
   pic: true,
 )

@@ -20,7 +20,7 @@ def complete(run, build):
 
 
 def test_commands_options_and_values_are_offered(complete):
-    assert complete("tr") == ["trigger"]
+    assert complete("tr") == ["trigger", "trace"]
     assert complete("trigger", "--hold") == ["--hold", "--hold-limit"]
     assert complete("wait", "--until", "") == ["running", "finished"]
     assert complete("trigger", "--timeout", "") == []

@@ -176,7 +176,7 @@ struct socket *socket_open(unsigned node, pid_t pid, const struct socket_events 
     }
     struct socket *served = make_socket(daemon, NULL);
     served->client =
-        core_client_opened(daemon->core, served, (struct identity){JOB_USER, pid, false});
+        core_client_opened(daemon->core, served, (struct identity){.uid = JOB_USER, .pid = pid});
     struct socket *socket = make_socket(NULL, served);
     socket->events = events;
     socket->owner = owner;

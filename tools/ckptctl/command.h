@@ -61,6 +61,7 @@ struct command {
     X(resume)               \
     X(wait)                 \
     X(events)               \
+    X(trace)                \
     X(abort)                \
     X(warn)                 \
     X(list)                 \

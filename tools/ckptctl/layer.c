@@ -134,12 +134,8 @@ static void prepend(const char *variable, const char *item)
     setenv(variable, longer, 1);
 }
 
-int layer_preload(const struct layer *layer, struct error *error)
+int library_preload(const char *path, struct error *error)
 {
-    AUTO_FREE char *path = layer_path(layer);
-    if (access(path, R_OK) < 0) {
-        return error_from_errno(error, "the layer for %s is not installed: %s", layer->name, path);
-    }
     if (strchr(path, ':')) {
         return FAIL(error, EINVAL, "%s cannot be preloaded, because its path has a colon", path);
     }
@@ -151,4 +147,13 @@ int layer_preload(const struct layer *layer, struct error *error)
         prepend("LD_PRELOAD", path);
     }
     return 0;
+}
+
+int layer_preload(const struct layer *layer, struct error *error)
+{
+    AUTO_FREE char *path = layer_path(layer);
+    if (access(path, R_OK) < 0) {
+        return error_from_errno(error, "the layer for %s is not installed: %s", layer->name, path);
+    }
+    return library_preload(path, error);
 }

@@ -35,5 +35,6 @@ char *layer_path(const struct layer *layer);
 int layer_choose(const char *program, const char *wanted, const struct layer **layer,
                  struct error *error);
 
-/* Puts the layer first in LD_PRELOAD. */
+/* These put the layer, or another library from its folder, first in LD_PRELOAD. */
+int library_preload(const char *path, struct error *error);
 int layer_preload(const struct layer *layer, struct error *error);

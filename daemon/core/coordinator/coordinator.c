@@ -410,7 +410,7 @@ static void take_request(struct coordinator *coordinator, struct caller caller,
 {
     switch (message ? message->body_case : WIRE__MESSAGE__BODY__NOT_SET) {
     case WIRE__MESSAGE__BODY_INSPECT:
-        inspections_add(&coordinator->inspections, caller, message->inspect->channels);
+        inspections_add(&coordinator->inspections, caller, message->inspect);
         break;
     case WIRE__MESSAGE__BODY_TRIGGER:
         triggers_add(&coordinator->triggers, caller, message->trigger);

@@ -36,7 +36,8 @@ void inspections_clear(struct inspections *inspections)
     }
 }
 
-void inspections_add(struct inspections *inspections, struct caller caller, bool channels)
+void inspections_add(struct inspections *inspections, struct caller caller,
+                     const Wire__Inspect *inspect)
 {
     if (inspections->count >= SURVEY_LIMIT) {
         AUTO_FREE char *text =
@@ -46,7 +47,8 @@ void inspections_add(struct inspections *inspections, struct caller caller, bool
     }
     struct inspection *inspection = must_alloc(1, sizeof *inspection);
     inspection->caller = caller;
-    inspection->survey = survey_start(inspections->roster, ++inspections->last_serial, channels);
+    inspection->survey = survey_start(inspections->roster, ++inspections->last_serial,
+                                      inspect->channels, inspect->extras);
     list_append(&inspections->running, &inspection->entry);
     inspections->count++;
 }

@@ -15,7 +15,8 @@ void inspections_init(struct inspections *inspections, struct roster *roster,
                       struct outbox *outbox);
 void inspections_clear(struct inspections *inspections);
 
-void inspections_add(struct inspections *inspections, struct caller caller, bool channels);
+void inspections_add(struct inspections *inspections, struct caller caller,
+                     const Wire__Inspect *inspect);
 void inspections_take_view(struct inspections *inspections, struct member *member,
                            const Wire__NodeView *view);
 /* Before the member is freed. */

@@ -402,7 +402,7 @@ static void time_out(struct round *round)
     round->timeout = must_format("timed out after %s, in phase %s", duration_format(limit_ns).text,
                                  round_phase_name(round));
     round->survey = survey_start(round->roster, TIMEOUT_SURVEY_SERIAL(round->result.round),
-                                 round->step == WIRE__STEP__STEP_DRAIN);
+                                 round->step == WIRE__STEP__STEP_DRAIN, NULL);
     abort_ranks(round);
     enter_stage(round, ROUND_EXPLAINING, round->survey->deadline_ns - now_of(round));
 }

@@ -6,7 +6,8 @@
 #include "daemon/core/bounds.h"
 #include "daemon/core/messages.h"
 
-struct survey *survey_start(struct roster *roster, uint64_t serial, bool channels)
+struct survey *survey_start(struct roster *roster, uint64_t serial, bool channels,
+                            Wire__Extras *extras)
 {
     struct survey *survey = must_alloc(1, sizeof *survey);
     survey->roster = roster;
@@ -17,6 +18,7 @@ struct survey *survey_start(struct roster *roster, uint64_t serial, bool channel
     Wire__Query query = WIRE__QUERY__INIT;
     query.serial = serial;
     query.channels = channels;
+    query.extras = extras;
     LIST_FOR_EACH (entry, &roster->members) {
         struct member *member = MEMBER_OF(entry);
         if (member->rank_count > 0) {

@@ -11,8 +11,9 @@ struct survey {
     Wire__RankView **views; /* by rank; NULL where the node has not answered */
 };
 
-/* Asks every node. `serial` must be new to the job. */
-struct survey *survey_start(struct roster *roster, uint64_t serial, bool channels);
+/* Asks every node. `serial` must be new to the job. `extras` may be NULL. */
+struct survey *survey_start(struct roster *roster, uint64_t serial, bool channels,
+                            Wire__Extras *extras);
 /* Accepts NULL. */
 void survey_destroy(struct survey *survey);
 

@@ -121,7 +121,8 @@ static void finish(struct census *census)
     destroy(census);
 }
 
-static void start(struct node *node, bool for_coordinator, uint64_t asker, bool channels)
+static void start(struct node *node, bool for_coordinator, uint64_t asker, bool channels,
+                  Wire__Extras *extras)
 {
     struct census *census = must_alloc(1, sizeof *census);
     census->node = node;
@@ -136,6 +137,7 @@ static void start(struct node *node, bool for_coordinator, uint64_t asker, bool 
     Wire__Query query = WIRE__QUERY__INIT;
     query.serial = census->serial;
     query.channels = channels;
+    query.extras = extras;
     for (size_t i = 0; i < census->count; i++) {
         const struct rank *rank = node->ranks[i];
         census->responses[i].standing = relay_standing(rank);
@@ -152,12 +154,12 @@ static void start(struct node *node, bool for_coordinator, uint64_t asker, bool 
 
 void census_start_for_coordinator(struct node *node, const Wire__Query *query)
 {
-    start(node, true, query->serial, query->channels);
+    start(node, true, query->serial, query->channels, query->extras);
 }
 
-void census_start_for_request(struct node *node, uint64_t request, bool channels)
+void census_start_for_request(struct node *node, uint64_t request, const Wire__Inspect *inspect)
 {
-    start(node, false, request, channels);
+    start(node, false, request, inspect->channels, inspect->extras);
 }
 
 static void record(struct census *census, const struct rank *rank, const Wire__RankStatus *status)

@@ -6,7 +6,7 @@
 /* Ends with a NodeView on the link. */
 void census_start_for_coordinator(struct node *node, const Wire__Query *query);
 /* For a node with no link. Ends with an Inspection, given to requests_take_answer(). */
-void census_start_for_request(struct node *node, uint64_t request, bool channels);
+void census_start_for_request(struct node *node, uint64_t request, const Wire__Inspect *inspect);
 
 void census_take_answer(struct rank *rank, const Wire__QueryAnswer *answer);
 void census_lose_rank(struct rank *rank);

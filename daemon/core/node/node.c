@@ -35,6 +35,7 @@ struct node *node_create(struct job *job, const char *host)
 {
     struct node *node = must_alloc(1, sizeof *node);
     node->job = job;
+    job->node = node; /* before its first event */
     node->host = must_copy_text(host);
     node->uplink = (struct link){.job = job, .leads_to_coordinator = true};
     node->is_linked = job->coordinator != NULL;
@@ -360,6 +361,7 @@ void node_receive(struct node *node, const Wire__LinkMessage *message)
         pass_notice_on(node, message->notice);
         break;
     case WIRE__LINK_MESSAGE__BODY_EVENT:
+        message->event->relayed = node->uplink.handle != NULL;
         events_record(node->job, message->event);
         break;
     default:

@@ -139,7 +139,7 @@ static void review(struct request *request)
         forward(request);
     } else if (is_a(request, WIRE__MESSAGE__BODY_INSPECT)) {
         request->stage = STAGE_IN_CENSUS;
-        census_start_for_request(node, request->id, request->message->inspect->channels);
+        census_start_for_request(node, request->id, request->message->inspect);
     } else if (node->is_over || is_a(request, WIRE__MESSAGE__BODY_RESUME)) {
         give_up(request, WIRE__OUTCOME__OUTCOME_FAILED);
     } else if (job_now_ns(node->job) >= request->deadline_ns) {

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "libclient/profile/calls.h"
 #include "libclient/runtime/gate.h"
 
 /* Which interface the program gave a callback or an attribute through. */
@@ -25,4 +26,5 @@ static inline const char *callback_begin(void)
 static inline void callback_end(const char *function)
 {
     gate_enter(function);
+    calls_resume();
 }

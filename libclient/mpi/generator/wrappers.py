@@ -3,6 +3,7 @@
 import re
 
 from interface import Function, Parameter
+from payloads import payload_expression
 from recipes import emit_recipe, is_output
 from table import Entry, TableError
 
@@ -198,11 +199,17 @@ class Wrapper:
         else:
             self.emit_number()
 
+    def beginning(self) -> str:
+        name = self.function.name
+        if self.entry.kind == "number" or re.match(r"MPI_Status_(c|f|f08)2", name):
+            return f'call_begin_uncounted("{name}")'
+        return f'CALL_BEGIN("{name}", {self.expand(payload_expression(name))})'
+
     def emit_body(self) -> None:
         function, clauses = self.function, self.entry.clauses
         self.add("if (call_is_from_mpi()) {",
                  f"    return dispatch.{function.member}({', '.join(self.names)});", "}",
-                 f'const char *outer = call_begin("{function.name}");',
+                 f"const char *outer = {self.beginning()};",
                  f"{function.result} result;")
         if freed := self.freed_subject():
             self.add(f"handle_t subject = {freed.name} ? HANDLE(*{freed.name}) : 0;")

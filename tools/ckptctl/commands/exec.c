@@ -15,6 +15,7 @@
 #include "tools/ckptctl/forwarding.h"
 #include "tools/ckptctl/layer.h"
 #include "tools/ckptctl/output.h"
+#include "tools/ckptctl/profiling.h"
 #include "tools/ckptctl/program.h"
 #include "tools/ckptctl/unattended.h"
 
@@ -45,6 +46,10 @@ static const struct command_option options[] = {
      "Checkpoint and stop this long before the job's end", "CKPTD_BEFORE_DEADLINE"},
     {"deadline", OPTION_TEXT, "WHEN", "That end, if not Slurm's: 2031-05-17T18:30 or +12h",
      "CKPTD_DEADLINE"},
+    {"profile", OPTION_FLAG, NULL, "Count and time MPI calls, and Kokkos and Caliper regions",
+     "CKPTD_PROFILE"},
+    {"profile-interval", OPTION_DURATION, "TIME",
+     "How often ranks send their profile. Default: 10s", "CKPTD_PROFILE_INTERVAL"},
     {"mpi", OPTION_TEXT, "NAME", "openmpi or mpich, if the program does not show which",
      "CKPTD_MPI"},
     {"stash-limit", OPTION_SIZE, "SIZE", "The most that a rank holds of drained messages, like 2G",
@@ -115,7 +120,13 @@ static int prepare_layer(const struct arguments *arguments, const char *program,
         complain("warning: using the layer for %s, not %s, because %s links %s", layer->name,
                  wanted, program, layer->mpi_library);
     }
-    return layer_preload(layer, error);
+    result = layer_preload(layer, error);
+    struct error lack;
+    if (result == 0 && arguments_has(arguments, "profile") &&
+        profiling_attach_annotations(&lack) < 0 && speaks_for_node()) {
+        complain("warning: %s", lack.text);
+    }
+    return result;
 }
 
 static int check_variables(const struct arguments *arguments, struct error *error)
@@ -157,7 +168,7 @@ static enum exit_status run(const struct arguments *arguments)
     }
     struct error error;
     if (check_snapshot_options(arguments, &error) < 0 || unattended_check(arguments, &error) < 0 ||
-        check_variables(arguments, &error) < 0) {
+        profiling_check(arguments, &error) < 0 || check_variables(arguments, &error) < 0) {
         return usage_error(&exec_command, "%s", error.text);
     }
     AUTO_FREE char *program = NULL;

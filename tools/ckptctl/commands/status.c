@@ -6,6 +6,7 @@
 #include "tools/ckptctl/arguments.h"
 #include "tools/ckptctl/job_report.h"
 #include "tools/ckptctl/parallel.h"
+#include "tools/ckptctl/profile_report.h"
 #include "tools/ckptctl/rank_report.h"
 #include "tools/ckptctl/survey.h"
 #include "tools/ckptctl/traffic_report.h"
@@ -19,6 +20,7 @@ enum {
 struct view {
     bool ranks;
     bool channels;
+    bool profile;
     bool json;
     bool names;
     bool clears_screen;
@@ -38,6 +40,9 @@ static void *inspect(void *item)
     Wire__Inspect inspect = WIRE__INSPECT__INIT;
     inspect.job = entry->job->summary->id;
     inspect.channels = entry->view->channels;
+    Wire__Extras extras = WIRE__EXTRAS__INIT;
+    extras.profile = entry->view->profile;
+    inspect.extras = &extras;
     Wire__Message request = WIRE__MESSAGE__INIT;
     request.body_case = WIRE__MESSAGE__BODY_INSPECT;
     request.inspect = &inspect;
@@ -68,6 +73,9 @@ static void print_json(const struct entry *entries, size_t count)
         if (entry->answer && entry->view->channels) {
             json_object_set_new(job, "channels", traffic_json(entry->answer->inspection));
         }
+        if (entry->answer && entry->view->profile) {
+            json_object_set_new(job, "profile", profile_json(entry->answer->inspection));
+        }
         json_array_append_new(jobs, job);
     }
     json_print(json_pack("{so}", "jobs", jobs));
@@ -86,6 +94,10 @@ static void print_details(const struct entry *entry, bool needs_title)
     if (entry->view->channels) {
         putchar('\n');
         traffic_print(entry->answer->inspection);
+    }
+    if (entry->view->profile) {
+        putchar('\n');
+        profile_print(entry->answer->inspection);
     }
 }
 
@@ -114,7 +126,7 @@ static enum exit_status show_jobs(const struct survey *survey, const struct view
     for (size_t i = 0; i < count; i++) {
         entries[i] = (struct entry){.job = &survey->jobs[i], .view = view};
     }
-    if (view->ranks || view->channels) {
+    if (view->ranks || view->channels || view->profile) {
         run_in_parallel(entries, count, sizeof *entries, inspect);
     }
     if (view->json) {
@@ -164,12 +176,13 @@ static enum exit_status run(const struct arguments *arguments)
     struct view view = {
         .ranks = arguments_has(arguments, "ranks"),
         .channels = arguments_has(arguments, "channels"),
+        .profile = arguments_has(arguments, "profile"),
         .json = arguments_has(arguments, "json"),
         .names = arguments_has(arguments, "names"),
     };
-    if (view.names && (view.ranks || view.channels || view.json)) {
+    if (view.names && (view.ranks || view.channels || view.profile || view.json)) {
         return usage_error(&status_command,
-                           "--names goes with none of --ranks, --channels and --json");
+                           "--names goes with none of --ranks, --channels, --profile and --json");
     }
     if (!arguments_has(arguments, "watch")) {
         return show(name, &view);
@@ -190,6 +203,7 @@ static enum exit_status run(const struct arguments *arguments)
 static const struct command_option options[] = {
     {.name = "ranks", .help = "Show what each rank is doing, or waiting for"},
     {.name = "channels", .help = "Show messages sent and received for each pair of ranks"},
+    {.name = "profile", .help = "Show the top MPI calls and regions, under exec --profile"},
     {.name = "names", .help = "Print only the jobs' names, one a line"},
     {.name = "watch", .help = "Show it again every second, until interrupted"},
     JSON_OPTION,

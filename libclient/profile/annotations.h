@@ -1,0 +1,27 @@
+/*
+ * How libckptclient-annotations, which speaks to Kokkos and Caliper, reaches the profile in the
+ * layer. The two are installed together, and this is no interface for programs.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define ANNOTATIONS_LIBRARY "libckptclient-annotations.so"
+
+enum subject_kind {
+    SUBJECT_MPI,
+    SUBJECT_CHECKPOINT,
+    SUBJECT_KOKKOS_FOR,
+    SUBJECT_KOKKOS_REDUCE,
+    SUBJECT_KOKKOS_SCAN,
+    SUBJECT_KOKKOS_REGION,
+    SUBJECT_CALIPER,
+};
+
+/* A region ends on the thread that began it. An end that has no beginning is ignored. */
+struct annotations {
+    /* Returns a ticket for end(), or zero if the region is not counted. */
+    uint64_t (*begin)(enum subject_kind kind, const char *name);
+    void (*end)(uint64_t ticket);
+    void (*end_named)(enum subject_kind kind, const char *name);
+};

@@ -1,0 +1,300 @@
+#include "libclient/profile/reporter.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/duration.h"
+#include "common/memory.h"
+#include "libclient/profile/calls.h"
+#include "libclient/profile/regions.h"
+#include "libclient/runtime/gate_keeper.h"
+#include "libclient/runtime/readings.h"
+#include "libclient/runtime/session.h"
+
+#define DEFAULT_INTERVAL_NS (10 * NS_PER_S)
+#define SHORTEST_INTERVAL_NS (10 * NS_PER_MS)
+#define LAST_REPORT_PATIENCE_NS (200 * NS_PER_MS)
+
+enum {
+    /* With the longest names that is 40 KiB, which a socket that polls as writable has room for. */
+    ENTRIES_PER_MESSAGE = 64,
+    MOST_ENTRIES_SHOWN = 256,
+};
+
+struct usage {
+    uint64_t calls;
+    uint64_t bytes;
+    uint64_t time_ns;
+};
+
+struct account {
+    struct usage total;
+    struct usage sent;
+    /* Of an MPI function: the ticks, and their worth, from before the last restart. */
+    uint64_t earlier_ticks;
+    uint64_t earlier_ns;
+};
+
+static struct {
+    struct account *accounts; /* by the subject's index; NULL until the rank is profiled */
+    bool has_started;
+    bool is_urgent;
+    uint64_t interval_ns;
+    uint64_t due_ns;
+} reporter;
+
+static bool is_on(const char *value)
+{
+    return value && *value && strcmp(value, "0") != 0;
+}
+
+/* So that MPI_Init, and the regions before it, are counted too. */
+__attribute__((constructor)) static void begin_counting(void)
+{
+    if (is_on(getenv("CKPTD_PROFILE"))) {
+        ticks_choose();
+        gate_set_profiling(true);
+    }
+}
+
+struct sum {
+    uint64_t calls;
+    uint64_t bytes;
+    uint64_t time;
+    uint64_t running_time; /* of calls and regions that have yet to end */
+};
+
+static struct sum sum_meters(const struct subject *subject)
+{
+    bool is_mpi = subject->kind == SUBJECT_MPI;
+    uint64_t now = is_mpi ? ticks_now() : clock_now_ns();
+    struct sum sum = {0};
+    for (const struct sheet *sheet = sheets_first(); sheet; sheet = sheet->next) {
+        const struct meter *meter = &sheet->meters[subject->index];
+        sum.calls += counter_read(&meter->calls);
+        sum.bytes += counter_read(&meter->bytes);
+        sum.time += meter->time;
+        uint64_t since = meter->since;
+        if (since != 0 && since < now && (!is_mpi || sheet->era == calls_era)) {
+            sum.running_time += now - since;
+        }
+    }
+    return sum;
+}
+
+static void update_account(struct account *account, const struct subject *subject)
+{
+    struct sum sum = sum_meters(subject);
+    uint64_t time_ns = sum.time + sum.running_time;
+    if (subject->kind == SUBJECT_MPI) {
+        time_ns = account->earlier_ns + ticks_to_ns(time_ns - account->earlier_ticks);
+    }
+    /* A finer calibration alone is no news, and a total never falls. */
+    bool has_moved = sum.calls != account->total.calls || sum.running_time > 0 ||
+                     time_ns > account->total.time_ns + NS_PER_US;
+    if (has_moved && time_ns > account->total.time_ns) {
+        account->total.time_ns = time_ns;
+    }
+    account->total.calls = sum.calls;
+    account->total.bytes = sum.bytes;
+}
+
+static void update_accounts(void)
+{
+    for (size_t i = 0; i < subjects_count(); i++) {
+        const struct subject *subject = subject_at(i);
+        if (subject) {
+            update_account(&reporter.accounts[i], subject);
+        }
+    }
+}
+
+/* The process that was saved has reported all this, and its ticks were another processor's. */
+static void carry_accounts_over(void)
+{
+    update_accounts();
+    for (size_t i = 0; i < subjects_count(); i++) {
+        struct account *account = &reporter.accounts[i];
+        const struct subject *subject = subject_at(i);
+        account->sent = account->total;
+        account->earlier_ns = account->total.time_ns;
+        account->earlier_ticks = subject ? sum_meters(subject).time : 0;
+    }
+}
+
+static uint64_t configured_interval_ns(void)
+{
+    const char *text = half_getenv("CKPTD_PROFILE_INTERVAL");
+    uint64_t interval_ns = 0;
+    struct error ignored;
+    if (!text || duration_parse(text, &interval_ns, &ignored) < 0) {
+        return DEFAULT_INTERVAL_NS;
+    }
+    return interval_ns < SHORTEST_INTERVAL_NS ? SHORTEST_INTERVAL_NS : interval_ns;
+}
+
+void reporter_start(void)
+{
+    bool is_wanted = is_on(half_getenv("CKPTD_PROFILE"));
+    if (!reporter.has_started) {
+        regions_prepare();
+    } else if (reporter.accounts) {
+        carry_accounts_over();
+    }
+    if (is_wanted && (reporter.has_started || !calls_are_profiled())) {
+        ticks_choose();
+    }
+    if (is_wanted && !reporter.accounts) {
+        reporter.accounts = must_alloc(MOST_SUBJECTS, sizeof *reporter.accounts);
+    }
+    gate_set_profiling(is_wanted);
+    reporter.has_started = true;
+    reporter.interval_ns = configured_interval_ns();
+    reporter.due_ns = deadline_after(clock_now_ns(), reporter.interval_ns);
+}
+
+void reporter_note_order(const Wire__Order *order)
+{
+    if (!calls_are_profiled()) {
+        return;
+    }
+    if (order->step == WIRE__STEP__STEP_CAPTURE) {
+        ticks_calibrate();
+        calls_era++;
+    }
+    /* The job may stop after this snapshot, and then nobody else would report on its last stretch.
+     */
+    reporter.is_urgent |= order->step == WIRE__STEP__STEP_SAVE;
+}
+
+static Wire__Usage *encode_usage(struct usage usage, struct usage less)
+{
+    Wire__Usage *encoded = must_alloc(1, sizeof *encoded);
+    wire__usage__init(encoded);
+    encoded->calls = usage.calls - less.calls;
+    encoded->bytes = usage.bytes - less.bytes;
+    encoded->time_ns = usage.time_ns - less.time_ns;
+    return encoded;
+}
+
+static Wire__Profile *new_profile(size_t capacity)
+{
+    Wire__Profile *profile = must_alloc(1, sizeof *profile);
+    wire__profile__init(profile);
+    profile->entries = must_alloc(capacity, sizeof(Wire__ProfileEntry *));
+    return profile;
+}
+
+static Wire__ProfileEntry *add_entry(Wire__Profile *profile, size_t index)
+{
+    const struct subject *subject = subject_at(index);
+    Wire__ProfileEntry *entry = must_alloc(1, sizeof *entry);
+    wire__profile_entry__init(entry);
+    entry->kind = must_copy_text(subject_kind_name(subject->kind));
+    entry->name = must_copy_text(subject->name);
+    entry->total = encode_usage(reporter.accounts[index].total, (struct usage){0});
+    profile->entries[profile->n_entries++] = entry;
+    return entry;
+}
+
+static bool has_news(size_t index)
+{
+    const struct account *account = &reporter.accounts[index];
+    return account->total.calls > 0 &&
+           memcmp(&account->total, &account->sent, sizeof account->total) != 0;
+}
+
+static bool socket_has_room(uint64_t deadline_ns)
+{
+    struct pollfd watched = {.fd = session.channel.fd, .events = POLLOUT};
+    return session_is_connected() && poll(&watched, 1, deadline_poll_ms(deadline_ns)) > 0 &&
+           watched.revents == POLLOUT;
+}
+
+/* Returns the index to go on from. */
+static size_t send_some(size_t index)
+{
+    Wire__Profile *profile = new_profile(ENTRIES_PER_MESSAGE);
+    for (; index < subjects_count() && profile->n_entries < ENTRIES_PER_MESSAGE; index++) {
+        struct account *account = &reporter.accounts[index];
+        if (has_news(index)) {
+            add_entry(profile, index)->recent = encode_usage(account->total, account->sent);
+            account->sent = account->total;
+        }
+    }
+    if (profile->n_entries > 0) {
+        Wire__Message message = WIRE__MESSAGE__INIT;
+        message.body_case = WIRE__MESSAGE__BODY_PROFILE;
+        message.profile = profile;
+        session_send(&message);
+    }
+    readings_free(&profile->base);
+    return index;
+}
+
+/* A report that was cut short goes on where it stopped, so that every entry gets its turn. */
+static void report(uint64_t deadline_ns)
+{
+    static size_t next_index;
+    ticks_calibrate();
+    update_accounts();
+    for (int passes = next_index > 0 ? 2 : 1; passes > 0 && socket_has_room(deadline_ns);) {
+        next_index = send_some(next_index);
+        if (next_index >= subjects_count()) {
+            next_index = 0;
+            passes--;
+        }
+    }
+}
+
+uint64_t reporter_deadline_ns(void)
+{
+    bool may_report = calls_are_profiled() && !(gate_attention & GATE_IN_ROUND);
+    return may_report ? reporter.due_ns : NO_DEADLINE;
+}
+
+void reporter_advance(void)
+{
+    if (reporter.is_urgent || (calls_are_profiled() && clock_now_ns() >= reporter_deadline_ns())) {
+        report(0);
+        reporter.is_urgent = false;
+        reporter.due_ns = deadline_after(clock_now_ns(), reporter.interval_ns);
+    }
+}
+
+void reporter_finish(void)
+{
+    if (calls_are_profiled()) {
+        report(clock_now_ns() + LAST_REPORT_PATIENCE_NS);
+    }
+}
+
+static int by_falling_time(const void *first, const void *second)
+{
+    uint64_t first_ns = reporter.accounts[*(const size_t *)first].total.time_ns;
+    uint64_t second_ns = reporter.accounts[*(const size_t *)second].total.time_ns;
+    return (first_ns < second_ns) - (first_ns > second_ns);
+}
+
+Wire__Profile *reporter_read_totals(void)
+{
+    if (!calls_are_profiled()) {
+        return NULL;
+    }
+    ticks_calibrate();
+    update_accounts();
+    AUTO_FREE size_t *used = must_alloc(MOST_SUBJECTS, sizeof *used);
+    size_t count = 0;
+    for (size_t i = 0; i < subjects_count(); i++) {
+        if (reporter.accounts[i].total.calls > 0) {
+            used[count++] = i;
+        }
+    }
+    qsort(used, count, sizeof *used, by_falling_time);
+    Wire__Profile *profile = new_profile(MOST_ENTRIES_SHOWN);
+    for (size_t i = 0; i < count && i < MOST_ENTRIES_SHOWN; i++) {
+        add_entry(profile, used[i]);
+    }
+    return profile;
+}
