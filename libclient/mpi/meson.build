@@ -4,6 +4,7 @@ python = find_program('python3')
 generator = files('generator/generate.py')
 generator_inputs = files(
   'functions.table',
+  'generator/fortran.py',
   'generator/interface.py',
   'generator/payloads.py',
   'generator/recipes.py',
@@ -17,6 +18,7 @@ layer_sources = files(
   'core/object.c',
   'core/recipe.c',
   'core/span.c',
+  'fortran/attributes.c',
   'lifecycle.c',
   'objects/attribute.c',
   'objects/attribute_callback.c',
@@ -69,11 +71,28 @@ foreach mpi : mpis
       '--', cc.cmd_array(), header_args, mpi['include_args'],
     ],
   )
+  if mpi['family'] == 'mpich'
+    fortran_sources = files('fortran/mpich.c')
+  else
+    fortran_sources = [
+      files('fortran/callbacks.c', 'fortran/handles.c', 'fortran/spawn.c', 'fortran/text.c'),
+      custom_target(
+        'fortran-' + mpi['name'],
+        output: 'fortran-' + mpi['name'] + '.c',
+        depend_files: generator_inputs,
+        command: [
+          python, '-B', generator, 'fortran', mpi['library'], '@OUTPUT@',
+          '--', cc.cmd_array(), header_args, mpi['include_args'],
+        ],
+      ),
+    ]
+  endif
   layers += {
     mpi['name']: shared_library(
       'ckptclient-' + mpi['name'],
       layer_sources,
       wrappers,
+      fortran_sources,
       c_args: [header_args, '-DDISPATCH_HEADER="' + dispatch_header + '"'],
       dependencies: [runtime_dep, image_dep, mpi['headers']],
       # It calls the MPI through dlsym() alone, and yet must bring it in. Nothing may be left to

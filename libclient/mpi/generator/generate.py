@@ -1,6 +1,7 @@
 """Generates the MPI layer's wrappers and dispatch table for one MPI, or the manual's page on them.
 
     generate.py layer LIBRARY SOURCE HEADER -- COMPILER [OPTION...]
+    generate.py fortran LIBRARY SOURCE -- COMPILER [OPTION...]
     generate.py page > docs/mpi-functions.md
 """
 
@@ -8,6 +9,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from fortran import emit_bindings
 from interface import Interface, read_interface
 from page import emit_page
 from table import UNKNOWN, Entry, TableError, find_entry, read_table
@@ -69,12 +71,19 @@ def main() -> None:
     layer.add_argument("source", type=Path)
     layer.add_argument("header", type=Path)
     layer.add_argument("compiler", nargs="+")
+    fortran = commands.add_parser("fortran")
+    fortran.add_argument("library")
+    fortran.add_argument("source", type=Path)
+    fortran.add_argument("compiler", nargs="+")
     options = parser.parse_args()
 
     try:
         entries = read_table(TABLE)
         if options.command == "page":
             sys.stdout.write(emit_page(entries))
+        elif options.command == "fortran":
+            interface = read_interface(options.compiler, options.library)
+            options.source.write_text(NOTICE + emit_bindings(interface), encoding="utf-8")
         else:
             interface = read_interface(options.compiler, options.library)
             write_layer(entries, interface, options.source, options.header)

@@ -125,6 +125,12 @@ static intptr_t value_in(enum language language, struct attribute *attribute)
                                                    : (intptr_t)&attribute->narrow_value;
 }
 
+/* A proxy takes the value as it was set, and converts it itself. */
+static enum language callback_language(const struct attribute *attribute)
+{
+    return attribute->keyval->copy_proxy ? attribute->language : attribute->keyval->language;
+}
+
 /* The callback may change the owner's attributes, so this one is looked up again afterwards. */
 static int delete_if_set(handle_t owner, struct keyval *keyval)
 {
@@ -133,7 +139,8 @@ static int delete_if_set(handle_t owner, struct keyval *keyval)
         return MPI_SUCCESS;
     }
     object_retain(&keyval->object);
-    int result = keyval_call_delete(keyval, owner, value_in(keyval->language, attribute));
+    enum language language = callback_language(attribute);
+    int result = keyval_call_delete(keyval, owner, language, value_in(language, attribute));
     attribute = find(owner, keyval);
     if (result == MPI_SUCCESS && attribute) {
         detach(owner, attribute);
@@ -188,11 +195,12 @@ static int copy_if_set(handle_t original, handle_t duplicate, struct keyval *key
     if (!attribute) {
         return MPI_SUCCESS;
     }
-    intptr_t value = value_in(keyval->language, attribute);
+    enum language language = callback_language(attribute);
+    intptr_t value = value_in(language, attribute);
     bool is_wanted = false;
-    int result = keyval_call_copy(keyval, original, &value, &is_wanted);
+    int result = keyval_call_copy(keyval, original, language, &value, &is_wanted);
     if (result == MPI_SUCCESS && is_wanted) {
-        attach(duplicate, keyval, keyval->language, value);
+        attach(duplicate, keyval, language, value);
     }
     return result;
 }

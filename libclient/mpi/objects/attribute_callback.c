@@ -49,8 +49,17 @@ static int copy_in_fortran(const struct keyval *keyval, handle_t owner, intptr_t
     return result;
 }
 
+static enum mpich_attribute_type mpich_type(enum language language)
+{
+    if (language == LANGUAGE_C) {
+        return MPICH_ATTRIBUTE_POINTER;
+    }
+    return language == LANGUAGE_FORTRAN ? MPICH_ATTRIBUTE_ADDRESS : MPICH_ATTRIBUTE_INTEGER;
+}
+
 /* In C, the callbacks of all kinds of owner are called alike. */
-int keyval_call_copy(const struct keyval *keyval, handle_t owner, intptr_t *value, bool *is_wanted)
+int keyval_call_copy(const struct keyval *keyval, handle_t owner, enum language language,
+                     intptr_t *value, bool *is_wanted)
 {
     if (!keyval->copy) {
         return MPI_SUCCESS;
@@ -58,7 +67,11 @@ int keyval_call_copy(const struct keyval *keyval, handle_t owner, intptr_t *valu
     int flag = 0;
     int result;
     const char *call = callback_begin();
-    if (keyval->language == LANGUAGE_C) {
+    if (keyval->copy_proxy) {
+        result =
+            keyval->copy_proxy(keyval->copy, (int)owner, handle_to_number(keyval->object.handle),
+                               keyval->extra_state, mpich_type(language), *value, value, &flag);
+    } else if (language == LANGUAGE_C) {
         MPI_Comm_copy_attr_function *function = (MPI_Comm_copy_attr_function *)keyval->copy;
         void *copy = NULL;
         result = function((MPI_Comm)owner, handle_to_number(keyval->object.handle),
@@ -72,7 +85,8 @@ int keyval_call_copy(const struct keyval *keyval, handle_t owner, intptr_t *valu
     return result;
 }
 
-int keyval_call_delete(const struct keyval *keyval, handle_t owner, intptr_t value)
+int keyval_call_delete(const struct keyval *keyval, handle_t owner, enum language language,
+                       intptr_t value)
 {
     if (!keyval->delete) {
         return MPI_SUCCESS;
@@ -80,7 +94,10 @@ int keyval_call_delete(const struct keyval *keyval, handle_t owner, intptr_t val
     int number = handle_to_number(keyval->object.handle);
     int result = MPI_SUCCESS;
     const char *call = callback_begin();
-    if (keyval->language == LANGUAGE_C) {
+    if (keyval->delete_proxy) {
+        result = keyval->delete_proxy(keyval->delete, (int)owner, number, mpich_type(language),
+                                      value, keyval->extra_state);
+    } else if (language == LANGUAGE_C) {
         MPI_Comm_delete_attr_function *function = (MPI_Comm_delete_attr_function *)keyval->delete;
         result = function((MPI_Comm)owner, number, (void *)value, keyval->extra_state);
     } else {
