@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     parser.addoption("--build-dir", default=SOURCE_DIR / "build", help="the build to test")
     parser.addoption("--sanitized-dir", help="a build whose ckptd and ckptctl to use instead")
     parser.addoption("--soak", action="store_true", help="run the long tests, at their full size")
+    parser.addoption("--apps", action="store_true", help="run only the restarts of applications")
 
 
 def load_build(config):
@@ -40,6 +41,8 @@ def pytest_collection_modifyitems(config, items):
     known_mpis = {*EXPECTED_MPIS, *load_build(config).mpis}
 
     def is_wanted(item):
+        if bool(item.get_closest_marker("apps")) != config.getoption("--apps"):
+            return False
         if item.get_closest_marker("soak") and not config.getoption("--soak"):
             return False
         parameters = item.callspec.params if hasattr(item, "callspec") else {}

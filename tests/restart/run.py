@@ -3,10 +3,13 @@
 import itertools
 import os
 import random
+import subprocess
 import time
+from pathlib import Path
 
 from harness.process import TIMEOUT_S
 
+INPUTS = Path(__file__).resolve().parent / "inputs"
 # Which nodes get the first half of the ranks and the second, in each launch.
 PLACEMENTS = (("n1", "n2"), ("n3", "n3"), ("n2", "n4"), ("n4", "n1"), ("n1", "n1"), ("n3", "n2"))
 ONE_NODE = (("n1", "n1"),)
@@ -49,8 +52,10 @@ class Run:
 
     def resume(self, snapshot, *options, **launch_options):
         """Starts the command line again, and sees it continue from that snapshot."""
-        self.start(*options, **launch_options)
+        self.job = self.launch(*options, **launch_options)
+        # First, since the old ranks are gone by then, and no daemon can take them for running.
         self.job.wait_for_output(f"continuing from snapshot {snapshot} ")
+        self.job.wait_running()
         return self
 
     def save(self, *flags):
@@ -120,3 +125,13 @@ def flip_byte(path, fraction=0.5):
         offset = int(os.fstat(file.fileno()).st_size * fraction)
         (byte,) = os.pread(file.fileno(), 1, offset)
         os.pwrite(file.fileno(), bytes([byte ^ 0x10]), offset)
+
+
+def compile_input(mpi, wrapper, name, directory, *flags):
+    """Builds one of inputs/ with the MPI's mpicc, mpicxx or mpifort. Returns the program."""
+    program = directory / Path(name).stem
+    compiler = mpi.mpicc.with_name(mpi.mpicc.name.replace("mpicc", wrapper))
+    compilers = {"OMPI_CC": "gcc", "OMPI_CXX": "g++", "OMPI_FC": "gfortran"}
+    subprocess.run([compiler, "-O1", INPUTS / name, "-o", program, *flags], check=True,
+                   cwd=directory, env={**os.environ, **compilers})
+    return program

@@ -2,14 +2,12 @@
 
 import signal
 import string
-import subprocess
 
 import pytest
 
-from harness.build import SOURCE_DIR
 from harness.process import wait_until
 
-from .run import ONE_NODE, Run
+from .run import ONE_NODE, Run, compile_input
 
 THREAD_LEVELS = {"funneled": 1, "multiple": 3}
 # As on a node that has been up for ten more days.
@@ -62,17 +60,15 @@ def test_files_match_the_memory(cluster, mpi, tmp_path, options):
     (tmp_path / "alphabet").write_text(string.ascii_lowercase * 300)
     run = Run(cluster, mpi, ["restart-files"], options=options)
 
-    def start():
-        with open(tmp_path / "alphabet") as alphabet:
-            return run.start(stdin=alphabet).check()
-
-    start()
-    for generation in range(2):
-        run.save()
-        run.check().crash()
-        if generation == 1:
-            next(tmp_path.glob("rank 1*/rewritten")).unlink()
-        start()
+    with open(tmp_path / "alphabet") as alphabet:
+        run.start(stdin=alphabet).check()
+        for generation in range(2):
+            snapshot = run.save()
+            run.check().crash()
+            if generation == 1:
+                next(tmp_path.glob("rank 1*/rewritten")).unlink()
+            alphabet.seek(0)
+            run.resume(snapshot, stdin=alphabet).check()
     run.finish()
     cuts = [path.read_text() for path in run.directory.glob("ckptd.cut/*-appended")]
     assert cuts and all(set(cut) == {"x"} for cut in cuts)
@@ -133,12 +129,9 @@ def test_status_warns_of_an_obstacle_in_a_restored_job(cluster, mpi):
 
 @pytest.mark.mpis("openmpi")
 def test_cpp_and_openmp_go_on(cluster, mpi, tmp_path):
-    source = SOURCE_DIR / "tests" / "programs" / "restart" / "hybrid.cpp"
-    compiler = str(mpi.mpicc).replace("mpicc", "mpicxx")
-    subprocess.run([compiler, "-O1", "-fopenmp", source, "-o", tmp_path / "hybrid"], check=True,
-                   env={**cluster.environment, "TMPDIR": str(tmp_path), "OMPI_CXX": "g++"})
+    program = compile_input(mpi, "mpicxx", "hybrid.cpp", tmp_path, "-fopenmp")
     env = {"OMP_NUM_THREADS": 3, "OMP_WAIT_POLICY": "passive"}
-    run = Run(cluster, mpi, [tmp_path / "hybrid"], env=env).start(launcher_options=LATER_CLOCK)
+    run = Run(cluster, mpi, [program], env=env).start(launcher_options=LATER_CLOCK)
     run.job.wait_for_output("started", count=run.ranks)
     run.cycle().cycle()
     (tmp_path / "go").touch()

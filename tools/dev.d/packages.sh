@@ -65,6 +65,13 @@ soak_packages=(
   systemd-container
 )
 
+# For `tools/dev test --apps`.
+application_packages=(
+  gromacs
+  libhdf5-openmpi-dev
+  quantum-espresso
+)
+
 # Releases of clang-format disagree on details, so the project keeps to one where it can be had.
 lint_packages=(
   "clang-format-14|clang-format"

@@ -1,0 +1,173 @@
+"""Real programs, killed and continued, end as unbroken runs of them do."""
+
+import itertools
+import random
+import re
+import shutil
+import time
+
+import pytest
+
+from harness.job import ENDING
+from harness.process import wait_until
+
+from .run import INPUTS, Run, compile_input
+
+# Debian builds these programs for Open MPI.
+debians_mpi = pytest.mark.mpis("openmpi")
+LONG_S = 900
+
+
+@pytest.fixture
+def folders(tmp_path):
+    """Where the unbroken run works, and where the broken one does."""
+    pair = tmp_path / "unbroken", tmp_path / "broken"
+    for folder in pair:
+        folder.mkdir()
+    return pair
+
+
+def size_of(path):
+    return path.stat().st_size if path.exists() else 0
+
+
+def run_both(cluster, mpi, folders, command, gauge, *, restarts=3, options=(), name=None, **launch):
+    """
+    Runs a program unbroken, and then with restarts at random moments of its first half. `gauge`
+    names a file that grows as it works. Returns both outputs.
+    """
+    unbroken, broken = folders
+    expected = cluster.launch(mpi, command, bare=True, cwd=unbroken, **launch).finish(LONG_S)
+    full_size = size_of(unbroken / gauge)
+    run = Run(cluster, mpi, command, options=options, name=name, cwd=broken, **launch).start()
+    for share in sorted(random.uniform(0.05, 0.5) for _ in range(restarts)):
+        wait_until(lambda: size_of(broken / gauge) >= share * full_size or not run.job.running,
+                   f"{gauge} to grow", LONG_S)
+        run.cycle()
+    return expected, run.job.finish(LONG_S)
+
+
+def assert_same_files(folders, *patterns):
+    unbroken, broken = folders
+    for pattern in patterns:
+        names = [path.name for path in unbroken.glob(pattern)]
+        assert names, pattern
+        for name in names:
+            assert size_of(unbroken / name) > 0
+            assert (broken / name).read_bytes() == (unbroken / name).read_bytes(), name
+
+
+def thermo_lines(folder):
+    lines = (folder / "log.lammps").read_text().splitlines()
+    return [line for line in lines if re.fullmatch(r"\s*\d+(\s+-?\d[\d.e-]{9,}){4}\s*", line)]
+
+
+@debians_mpi
+def test_lammps_ends_with_the_same_digits(cluster, mpi, scale, folders):
+    unbroken, broken = folders
+    for folder in folders:
+        shutil.copy(INPUTS / "melt.lmp", folder)
+        (folder / "order.lmp").touch()
+
+    def command(segments):
+        return ["lmp", "-in", "melt.lmp", "-var", "segments", segments, "-screen", "none"]
+
+    def segments_done():
+        return len(re.findall(r"^segment \d+ done", (broken / "log.lammps").read_text(), re.M))
+
+    run = Run(cluster, mpi, command(1000000), ranks=4, cwd=broken).start()
+    for _ in range(scale(2, 5)):
+        wait_until((broken / "log.lammps").exists, "the log")
+        done = segments_done()
+        wait_until(lambda: segments_done() > done, "another segment")
+        run.cycle(within_s=0.2)
+    (broken / "quit.lmp").write_text("quit\n")
+    (broken / "quit.lmp").replace(broken / "order.lmp")
+    run.job.finish()
+
+    segments = segments_done()
+    cluster.launch(mpi, command(segments), ranks=4, bare=True, cwd=unbroken).finish(LONG_S)
+    assert len(thermo_lines(broken)) >= 5 * segments
+    assert thermo_lines(broken) == thermo_lines(unbroken)
+    assert_same_files(folders, "melt.dump")
+
+
+@debians_mpi
+@pytest.mark.soak
+def test_hpcc_passes_its_own_checks(cluster, mpi, tmp_path):
+    shutil.copy(INPUTS / "hpccinf.txt", tmp_path)
+    run = Run(cluster, mpi, ["hpcc"], ranks=4).start()
+    # It appends to its report and closes it again, so the job is killed where it was saved.
+    for restarts in itertools.count():
+        time.sleep(random.uniform(0.1, 0.6))
+        result = run.job.ckptctl("trigger", "--json", "--then-stop")
+        if result.returncode != 0:
+            assert result.returncode == 3 or ENDING.search(result.stderr), repr(result)
+            break
+        run.job.kill()
+        run.job = run.launch()
+        run.job.wait_for_output(f"continuing from snapshot {result.json['snapshot']} ")
+        run.job.ckptctl("wait", "--until", "running", "--timeout", "20s")
+    run.job.finish(LONG_S)
+    print(f"{restarts} restarts")
+    report = (tmp_path / "hpccoutf.txt").read_text()
+    assert restarts >= 2 and "FAILED" not in report
+    for line in ("Success=1", "MPIRandomAccess_Errors=0", "MPIRandomAccess_LCG_Errors=0",
+                 "PTRANS_residual=0", "End of HPC Challenge tests."):
+        assert report.splitlines().count(line) == 1, line
+
+
+@debians_mpi
+@pytest.mark.apps
+def test_gromacs_writes_the_same_bytes(cluster, mpi, folders, tmp_path):
+    side, spacing_nm = 12, 0.362
+    atoms = [
+        f"{number:5}AR      AR{number:5}" + "".join(f"{spacing_nm * i:8.3f}" for i in place)
+        for number, place in enumerate(itertools.product(range(side), repeat=3), 1)
+    ]
+    box = f"{side * spacing_nm:10.5f}" * 3
+    (tmp_path / "argon.gro").write_text("\n".join(["argon", str(len(atoms)), *atoms, box, ""]))
+    cluster.run(["gmx", "grompp", "-f", INPUTS / "argon.mdp", "-p", INPUTS / "argon.top",
+                 "-c", "argon.gro", "-o", "argon.tpr"]).check()
+    command = ["gmx_mpi", "mdrun", "-reprod", "-ntomp", 2, "-s", "../argon.tpr"]
+    env = {"OMP_NUM_THREADS": 2, "OMP_WAIT_POLICY": "passive"}
+    run_both(cluster, mpi, folders, command, "traj.trr", env=env)
+    assert_same_files(folders, "traj.trr", "traj_comp.xtc", "ener.edr", "confout.gro")
+
+
+@debians_mpi
+@pytest.mark.apps
+@pytest.mark.parametrize("disk_io", ["low", "high"])
+def test_quantum_espresso_finds_the_same_energies(cluster, mpi, folders, tmp_path, disk_io):
+    cluster.launch(mpi, ["ld1.x", "-in", INPUTS / "silicon.ld1"], ranks=1, bare=True).finish()
+    deck = (INPUTS / "silicon.pw").read_text().replace("DISK_IO", disk_io)
+    (tmp_path / "silicon.pw").write_text(deck)
+    command = ["sh", "-c", "exec pw.x -in ../silicon.pw > pw.$PMIX_RANK"]
+    run_both(cluster, mpi, folders, command, "pw.0", options=["--mpi", mpi.name], name="pw")
+    expected, energies = (re.findall(r"total energy +=.*", (folder / "pw.0").read_text())
+                          for folder in folders)
+    assert len(expected) > 50 and energies == expected
+
+
+@debians_mpi
+@pytest.mark.apps
+def test_mpi4py_and_numpy_give_the_same_results(cluster, mpi, folders):
+    command = ["/usr/bin/python3", INPUTS / "diffusion.py", 1500]
+    run_both(cluster, mpi, folders, command, "result.0", options=["--mpi", mpi.name])
+    assert_same_files(folders, "result.*")
+
+
+@pytest.mark.apps
+def test_a_fortran_program_gives_the_same_results(cluster, mpi, folders, tmp_path):
+    program = compile_input(mpi, "mpifort", "diffusion.f90", tmp_path)
+    run_both(cluster, mpi, folders, [program, 1500], "result.0")
+    assert_same_files(folders, "result.*")
+
+
+@debians_mpi
+@pytest.mark.apps
+def test_parallel_hdf5_writes_the_same_bytes(cluster, mpi, folders, tmp_path):
+    flags = cluster.run(["pkg-config", "--cflags", "--libs", "hdf5-openmpi"]).check().stdout.split()
+    program = compile_input(mpi, "mpicc", "hdf5.c", tmp_path, *flags)
+    run_both(cluster, mpi, folders, [program, 1200], "result.h5")
+    assert_same_files(folders, "result.h5")
