@@ -148,13 +148,24 @@ static void note_lag(struct standing *standing, struct count count, uint64_t tar
     }
 }
 
+/* Lasts many waves, so that a wrong guess is now and then left out for long enough. */
+static uint64_t handicap_of(const struct rank *rank, uint64_t serial)
+{
+    enum {
+        WAVES_PER_DRAW = 128,
+        HANDICAP = 4
+    };
+    return hash_u64((serial / WAVES_PER_DRAW) << 32 | rank->number) % 2 * HANDICAP;
+}
+
 /* `lead` is how far the rank is above the lowest count on any of its communicators. */
 static bool is_released(const Wire__NodeOrder *wave, const struct rank *rank, uint64_t lead)
 {
     bool is_needed = seat_of(rank)->is_needed;
     switch (wave->release) {
     case WIRE__RELEASE__RELEASE_NEEDED:
-        return is_needed && (wave->lead_limit == 0 || lead < wave->lead_limit);
+        return is_needed && (wave->lead_limit == 0 ||
+                             lead + handicap_of(rank, wave->order->serial) < wave->lead_limit);
     case WIRE__RELEASE__RELEASE_FOLLOWERS:
         return is_needed || lead == 0;
     case WIRE__RELEASE__RELEASE_SOME:
