@@ -8,6 +8,7 @@
 #include "libclient/profile/reporter.h"
 #include "libclient/profile/timeline.h"
 #include "libclient/runtime/align.h"
+#include "libclient/runtime/awaited.h"
 #include "libclient/runtime/doorbell.h"
 #include "libclient/runtime/fence.h"
 #include "libclient/runtime/gate_keeper.h"
@@ -178,6 +179,10 @@ static void advance_align(void)
     report.behind = behind;
     report.waiting = census.aligning > 0;
     report.in_collective = census.in_collective > 0;
+    uint32_t awaited[AWAITED_LIMIT];
+    bool has_polled = follower.has_reported_activity &&
+                      counter_read(&ledger.idle_polls) != follower.reported_idle_polls;
+    awaited_add_to_report(&report, awaited, has_polled);
     report.blocked = take_blocked_reading(census);
     report_with_tallies(&report);
 }

@@ -9,6 +9,7 @@ runtime_lib = static_library(
   'agent.c',
   'aliases.c',
   'align.c',
+  'awaited.c',
   'doorbell.c',
   'fence.c',
   'follower.c',

@@ -209,14 +209,13 @@ static void choose_release(struct alignment *alignment, uint64_t stuck_ns, uint6
         greater_of(SHORTEST_DOUBT_NS, age_ns / (is_careful ? CAREFUL_SHARE : HASTY_SHARE));
     bool has_doubted = calm_ns >= doubt_ns;
     bool is_due = has_doubted || !is_careful;
-    bool is_at_dead_end =
-        alignment->fruitless_waves >= 2 && (!wave->busy || (!wave->laggard_busy && has_doubted));
+    bool is_at_dead_end = alignment->fruitless_waves >= 2 && !wave->laggard_busy && has_doubted;
 
     verdict->heed_guesses = has_doubted || !wave->busy;
     /* Time in which a release was held back says nothing against following the waits. */
     alignment->held_back_ns = is_due ? alignment->held_back_ns : now_ns;
     uint64_t tried_ns = earlier_of(stuck_ns, now_ns - alignment->held_back_ns);
-    if (is_last_resort(alignment, tried_ns, now_ns) || (is_due && is_at_dead_end)) {
+    if (is_last_resort(alignment, tried_ns, now_ns) || is_at_dead_end) {
         verdict->release = choose_wide_release(alignment);
     } else if (is_due && alignment->needed.count > 0) {
         verdict->release = WIRE__RELEASE__RELEASE_NEEDED;

@@ -17,6 +17,7 @@ struct seat {
     struct standing standing;
     bool waiting;
     bool is_needed;
+    bool is_released;     /* by the order that it is answering */
     struct count *counts; /* from its last report */
     size_t count_count;
     uint64_t written_bytes;
@@ -203,6 +204,7 @@ static void send_wave(struct rank *rank, const Wire__NodeOrder *wave, const stru
         }
     }
     order.release = seat->waiting && is_released(wave, rank, lead);
+    seat->is_released = order.release;
     rank->node->relay->fold.report.released |= order.release;
     send_order(rank, &order);
 }
@@ -367,7 +369,9 @@ static void remember_counts(struct seat *seat, const Wire__Report *report)
     free(seat->counts);
     seat->counts = must_alloc(report->n_counts, sizeof *seat->counts);
     seat->count_count = report->n_counts;
-    seat->waiting = report->waiting;
+    /* A thread that is released has seldom woken by the time that its agent answers. */
+    seat->waiting = report->waiting && !seat->is_released;
+    seat->is_released = false;
     for (size_t i = 0; i < report->n_counts; i++) {
         seat->counts[i] = (struct count){report->counts[i]->context, report->counts[i]->entered};
     }

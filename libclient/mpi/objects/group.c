@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "libclient/runtime/awaited.h"
+
 struct group {
     struct object object;
     struct members *members;
@@ -58,4 +60,16 @@ int group_free(MPI_Group *handle)
     object_release(object);
     *handle = MPI_GROUP_NULL;
     return MPI_SUCCESS;
+}
+
+void group_show_meeting(MPI_Group handle)
+{
+    const struct group *group = object_of(HANDLE(handle), OBJECT_GROUP);
+    const struct members *members = group ? group->members : NULL;
+    int ranks[AWAITED_LIMIT];
+    int count = 0;
+    for (; members && count < members->count && count < AWAITED_LIMIT; count++) {
+        ranks[count] = members_at(members, count);
+    }
+    awaited_note_meeting(ranks, count);
 }

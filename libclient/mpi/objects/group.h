@@ -7,3 +7,5 @@ MPI_Group group_adopt(MPI_Group real);
 /* For the local group of a communicator, whose members are known already. */
 MPI_Group group_adopt_local(MPI_Group real, const struct comm *comm);
 int group_free(MPI_Group *handle);
+/* Before a collective over the group. MPI_GROUP_NULL if its members are not known. */
+void group_show_meeting(MPI_Group handle);

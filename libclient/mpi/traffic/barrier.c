@@ -9,6 +9,7 @@
 
 #include "common/memory.h"
 #include "libclient/mpi/traffic/control.h"
+#include "libclient/runtime/awaited.h"
 
 enum {
     MOST_STEPS = 32
@@ -52,9 +53,9 @@ static int64_t ring_size(const struct comm *comm)
 }
 
 /* The two groups of an intercommunicator follow each other round the ring. */
-static int rank_ahead(const struct comm *comm, unsigned step)
+static int rank_ahead(const struct comm *comm, int64_t places)
 {
-    int place = (int)((comm->rank + (INT64_C(1) << step)) % ring_size(comm));
+    int place = (int)((comm->rank + places) % ring_size(comm));
     return place < comm->size ? members_at(comm->local, place)
                               : members_at(comm->peers, place - comm->size);
 }
@@ -67,7 +68,7 @@ static int send_token(const struct barrier *barrier, unsigned step)
         .key = barrier->context,
         .number = barrier->sent[step],
     };
-    return control_send(rank_ahead(barrier->comm, step), token);
+    return control_send(rank_ahead(barrier->comm, INT64_C(1) << step), token);
 }
 
 int barriers_open(void)
@@ -87,12 +88,14 @@ static int take_step(struct barrier *barrier, unsigned step)
 {
     barrier->sent[step] = barrier->entered;
     int result = send_token(barrier, step);
+    int sender = rank_ahead(barrier->comm, ring_size(barrier->comm) - (INT64_C(1) << step));
     /* Its own token must be out too, or the next rank would wait until this one calls MPI again. */
     while (result == MPI_SUCCESS &&
            (barrier->heard[step] < barrier->entered || !control_is_flushed())) {
         bool handled;
         result = control_poll(&handled);
         if (!handled) {
+            awaited_note_test(sender);
             gate_idle();
         }
     }

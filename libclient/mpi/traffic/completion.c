@@ -99,7 +99,7 @@ int test_one(MPI_Request *handle, int *is_done, MPI_Status *status)
     if (*is_done) {
         return wait_one(handle, status);
     }
-    gate_note_idle_poll();
+    request_note_vain_test(request);
     return MPI_SUCCESS;
 }
 
@@ -134,16 +134,16 @@ int test_all(int count, MPI_Request *handles, int *is_done, MPI_Status *statuses
         return result;
     }
     requests_poll_handles(count, handles);
-    *is_done = true;
-    for (int i = 0; i < count && *is_done; i++) {
+    for (int i = 0; i < count; i++) {
         const struct request *request = active_request(handles[i]);
-        *is_done = !request || request->state == REQUEST_COMPLETE;
+        if (request && request->state != REQUEST_COMPLETE) {
+            *is_done = false;
+            request_note_vain_test(request);
+            return MPI_SUCCESS;
+        }
     }
-    if (*is_done) {
-        return conclude_all(count, handles, statuses);
-    }
-    gate_note_idle_poll();
-    return MPI_SUCCESS;
+    *is_done = true;
+    return conclude_all(count, handles, statuses);
 }
 
 /* The first that is complete; else NONE_COMPLETE, or MPI_UNDEFINED if none is even active. */
@@ -268,7 +268,7 @@ int request_peek(MPI_Request handle, int *is_done, MPI_Status *status)
         return is_valid(handle) ? MPI_SUCCESS : MPI_ERR_REQUEST;
     }
     if (!*is_done) {
-        gate_note_idle_poll();
+        request_note_vain_test(request);
         return MPI_SUCCESS;
     }
     int result = request->kind == REQUEST_GENERALIZED ? generalized_query(request) : MPI_SUCCESS;

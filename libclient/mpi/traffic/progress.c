@@ -3,6 +3,7 @@
 #include "libclient/mpi/traffic/control.h"
 #include "libclient/mpi/traffic/generalized.h"
 #include "libclient/mpi/traffic/synchronous.h"
+#include "libclient/runtime/awaited.h"
 
 enum {
     BATCH_SIZE = 128
@@ -71,6 +72,15 @@ void request_show_wait(const struct request *request)
     } else {
         comm_show_wait(comm, request->transfer.peer, request->transfer.tag);
     }
+}
+
+void request_note_vain_test(const struct request *request)
+{
+    bool has_peer = request->kind != REQUEST_PAIR && request->kind != REQUEST_OPAQUE &&
+                    request->subject && request->subject->kind == OBJECT_COMM;
+    awaited_note_test(has_peer ? comm_world_rank(request_comm(request), request->transfer.peer)
+                               : WAIT_FOR_ANY);
+    gate_note_idle_poll();
 }
 
 static void poll_batch(struct batch *batch)

@@ -54,6 +54,8 @@ static inline bool request_poll(struct request *request)
 
 /* Tells `ckptctl status` what the calling thread is about to wait for. */
 void request_show_wait(const struct request *request);
+/* For a test that returns with the request still pending. */
+void request_note_vain_test(const struct request *request);
 
 /* The thread may park here. */
 static inline void request_await(struct request *request)
