@@ -82,7 +82,10 @@ def test_a_hung_job_shows_who_waits_for_whom_and_its_round_times_out(cluster, mp
     assert "computing" in table
     assert "MPI_Recv on MPI_COMM_WORLD, peer 0, tag 42" in table
 
-    error = job.trigger("--timeout", "300ms", outcome="timeout")["error"]
+    late = job.ckptctl("trigger", "--json", "--timeout", "300ms").check(1)
+    assert late.json["outcome"] == "timeout"
+    assert late.stderr.startswith("ckptctl: round 1 of stuck timed out after 300ms")
+    error = late.json["error"]
     assert "MPI_Allreduce" in error and "MPI_COMM_WORLD" in error
     waited = job.ckptctl("wait", "--until", "finished", "--timeout", "100ms").check(1)
     assert "stuck is running, not finished" in waited.stderr

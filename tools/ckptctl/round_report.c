@@ -1,6 +1,7 @@
 #include "tools/ckptctl/round_report.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "common/duration.h"
 #include "common/memory.h"
@@ -145,10 +146,13 @@ void round_print(const Wire__RoundResult *round)
 void round_complain(const Wire__RoundResult *round)
 {
     const char *phrase = outcome_wording(round->outcome).phrase;
+    /* A timeout's cause begins with the same words, and goes on to say how long it took. */
+    bool is_repeated = strncmp(round->error, phrase, strlen(phrase)) == 0;
+    AUTO_FREE char *verdict =
+        is_repeated ? must_copy_text(round->error) : must_format("%s: %s", phrase, round->error);
     if (round->round > 0) {
-        complain("round %" PRIu64 " of %s %s: %s", round->round, round->job_name, phrase,
-                 round->error);
+        complain("round %" PRIu64 " of %s %s", round->round, round->job_name, verdict);
     } else {
-        complain("the round of %s %s: %s", round->job_name, phrase, round->error);
+        complain("the round of %s %s", round->job_name, verdict);
     }
 }
