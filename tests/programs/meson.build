@@ -61,6 +61,16 @@ support_sources = files(
   'support/transcript.c',
 )
 
+# Each after the modules that it uses.
+fortran_sources = files(
+  'fortran/support.F90',
+  'fortran/callbacks.F90',
+  'fortran/conversions.F90',
+  'fortran/rounds.F90',
+  'fortran/spawning.F90',
+  'fortran/main.F90',
+)
+
 gfortran = find_program('gfortran', required: false)
 program_deps = [dependency('threads'), cc.find_library('m')]
 
@@ -94,14 +104,16 @@ foreach mpi : mpis
 
   # Meson need not know Fortran for these, and a machine without it only skips their tests.
   mpifort = find_program(mpi['mpicc'].replace('mpicc', 'mpifort'), required: false)
+  has_mpi_4 = cc.has_header_symbol('mpi.h', 'MPI_SESSION_NULL', dependencies: mpi['headers'])
   foreach binding : gfortran.found() and mpifort.found() ? ['mpif_h', 'mpi', 'mpi_f08'] : []
     custom_target(
       'fortran_' + binding + '.' + mpi['name'],
-      input: ['fortran/bindings.F90', support],
+      input: [fortran_sources, support],
+      depend_files: 'fortran/macros.inc',
       output: 'fortran_' + binding + '.' + mpi['name'],
       command: [
         find_program('fortran/compile'), mpifort, mpi['family'], binding, '@OUTPUT@',
-        meson.current_build_dir() / mpi['name'], '@INPUT@',
+        meson.current_build_dir() / mpi['name'], has_mpi_4 ? ['-DHAS_MPI_4'] : [], '@INPUT@',
       ],
       build_by_default: true,
     )

@@ -16,6 +16,10 @@ The layer wraps every function that Open MPI 4.1, Open MPI 5 and MPICH 4 export.
 A program may link or import any of them. Only using a feature refuses a round or a snapshot, and
 `ckptctl status` then names the rank and the call. A function of a newer MPI that is not on this
 page still runs, and refuses rounds from its first call on.
+
+Fortran programs reach the same wrappers through `mpif.h`, `use mpi` and `use mpi_f08`. On Open MPI
+the layer replaces the MPI's bindings, under the names `mpi_send_`, `mpi_send__` and `MPI_SEND`.
+Code compiled with `-fno-underscoring` bypasses them, and cannot run under `ckptctl exec` there.
 """
 WIDTH = 100
 

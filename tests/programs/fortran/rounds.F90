@@ -1,67 +1,14 @@
-! What is particular to Fortran, through rounds, on four ranks: its handles, statuses, sentinels,
-! logicals, strings, indices and callbacks. It is built once for each of the three bindings.
+! What is particular to Fortran, across pauses: its handles, statuses, sentinels, logicals, strings,
+! indices and callbacks.
 
-#ifdef BINDING_MPI_F08
-#define HANDLE(kind) type(kind)
-#define STATUS(name) type(MPI_Status) :: name
-#define STATUSES(name, count) type(MPI_Status) :: name(count)
-#define FIELD(status, field) status%field
-#define FIELD_AT(statuses, index, field) statuses(index)%field
-#define NUMBER(handle) handle%MPI_VAL
-#else
-#define HANDLE(kind) integer
-#define STATUS(name) integer :: name(MPI_STATUS_SIZE)
-#define STATUSES(name, count) integer :: name(MPI_STATUS_SIZE, count)
-#define FIELD(status, field) status(field)
-#define FIELD_AT(statuses, index, field) statuses(field, index)
-#define NUMBER(handle) handle
-#endif
+#include "macros.inc"
 
-#define CHECK(condition) call bridge_check(merge(1, 0, condition), __LINE__)
-
-module cases
-  use, intrinsic :: iso_c_binding
-#if defined(BINDING_MPI_F08)
-  use mpi_f08
-#elif defined(BINDING_MPI)
-  use mpi
-#endif
+module rounds
+  use support
   implicit none
-#ifdef BINDING_MPIF_H
-  include 'mpif.h'
-#endif
 
-  integer, parameter :: ranks = 4, large = 100000, tag = 7, other_tag = 8
-  integer :: rank, left, right, error
   integer :: errors_handled = 0, deletions = 0
   HANDLE(MPI_Comm) :: expected_comm
-
-  interface
-    subroutine bridge_start() bind(c)
-    end subroutine
-    subroutine bridge_check(holds, line) bind(c)
-      integer, value :: holds, line
-    end subroutine
-    subroutine bridge_isend(number, destination, tag, comm, request) bind(c)
-      integer :: number, request
-      integer, value :: destination, tag, comm
-    end subroutine
-    subroutine bridge_wait(request, source) bind(c)
-      integer, value :: request
-      integer :: source
-    end subroutine
-    subroutine pause_polling() bind(c)
-    end subroutine
-    subroutine pause_inside(name) bind(c)
-      character :: name(*)
-    end subroutine
-    subroutine expect_drained(messages) bind(c)
-      integer, value :: messages
-    end subroutine
-    subroutine expect_refusal(name) bind(c)
-      character :: name(*)
-    end subroutine
-  end interface
 
 contains
 
@@ -356,29 +303,3 @@ contains
   end subroutine
 
 end module
-
-program bindings
-  use cases
-  implicit none
-  integer :: provided, size
-
-  call MPI_Init_thread(MPI_THREAD_FUNNELED, provided, error)
-  call bridge_start()
-  call MPI_Comm_rank(MPI_COMM_WORLD, rank, error)
-  call MPI_Comm_size(MPI_COMM_WORLD, size, error)
-  CHECK(size == ranks .and. provided >= MPI_THREAD_FUNNELED)
-  left = modulo(rank - 1, ranks)
-  right = modulo(rank + 1, ranks)
-
-  call messages_in_flight()
-  call pending_requests()
-  call blocked_in_calls()
-  call sentinels_and_datatypes()
-  call logicals_and_strings()
-  call callbacks()
-  call handles_shared_with_c()
-  call open_file()
-  call window_refuses()
-  call MPI_Finalize(error)
-  print '(a, i0, a)', "rank ", rank, " finished"
-end program
