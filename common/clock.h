@@ -23,6 +23,12 @@ static inline uint64_t deadline_after(uint64_t now_ns, uint64_t span_ns)
     return span_ns > NO_DEADLINE - now_ns ? NO_DEADLINE : now_ns + span_ns;
 }
 
+static inline struct timespec deadline_as_timespec(uint64_t deadline_ns)
+{
+    struct timespec time = {(time_t)(deadline_ns / NS_PER_S), (long)(deadline_ns % NS_PER_S)};
+    return time;
+}
+
 /* The time left, as poll() takes it. Rounded up, so that the deadline has passed on waking. */
 static inline int deadline_poll_ms(uint64_t deadline_ns)
 {

@@ -35,6 +35,7 @@ static const char *const known_names[] = {
     "SYNC",
     /* From one part of ckptd to another. */
     "DAEMON_PROGRAM",
+    "FROM_REGIONS",
     "LAUNCH",
     "RELAUNCH",
     "RESTORE_BELOW",

@@ -12,4 +12,6 @@ if has_images
 subdir('restorer')
 endif
 subdir('image')
+subdir('api')
 subdir('mpi')
+subdir('pmix')

@@ -17,3 +17,27 @@ foreach page : generated_pages
     install_dir: get_option('mandir') / 'man' + page[1],
   )
 endforeach
+
+# Each page of the library, and the other functions that it describes.
+library_pages = {
+  'ckpt_protect': ['ckpt_restore', 'ckpt_safepoint', 'ckpt_saved_size', 'ckpt_unprotect'],
+  'ckpt_request': ['ckpt_abort', 'ckpt_test', 'ckpt_wait', 'ckpt_warn'],
+  'ckpt_set_callback': [],
+  'ckpt_transport_open': [
+    'ckpt_count_receive',
+    'ckpt_count_send',
+    'ckpt_transport_close',
+    'ckpt_transport_poll',
+  ],
+  'ckptclient': ['ckpt_last_error', 'ckpt_strerror'],
+}
+foreach page, functions : library_pages
+  install_man(page + '.3')
+  foreach function : functions
+    install_symlink(
+      function + '.3',
+      install_dir: get_option('mandir') / 'man3',
+      pointing_to: page + '.3',
+    )
+  endforeach
+endforeach

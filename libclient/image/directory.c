@@ -10,7 +10,7 @@
 #include "common/memory.h"
 #include "common/size.h"
 #include "config.h"
-#include "libclient/image/first_mpi.h"
+#include "libclient/image/imager.h"
 #include "libclient/runtime/half.h"
 #include "libclient/runtime/lower_half.h"
 #include "libclient/store/exits.h"
@@ -27,6 +27,33 @@ struct directory directory = {.lock_fd = -1};
 static uint64_t last_prepared;
 static bool owes_commit;
 static pid_t owner; /* the process that opened it, as opposed to its children */
+
+static void start_without_ckptctl(const char *path, char **argv)
+{
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    AUTO_FREE char *absolute =
+        path[0] == '/' || !here ? must_copy_text(path) : must_format("%s/%s", here, path);
+    setenv("CKPTD_DIR", absolute, 1);
+    enum start start;
+    struct error error;
+    if (start_rank(absolute, argv, &start, &error) < 0) {
+        fprintf(stderr, "ckptd: %s\n", error.text);
+        _exit(EXIT_FAILURE);
+    }
+    if (start == START_FINISHED) {
+        _exit(EXIT_SUCCESS);
+    }
+}
+
+bool directory_start_rank(int argc, char **argv)
+{
+    const char *path = getenv("CKPTD_DIR");
+    bool is_wanted = path && *path && argc > 0;
+    if (is_wanted && !getenv(LAUNCH_VARIABLE)) {
+        start_without_ckptctl(path, argv);
+    }
+    return is_wanted;
+}
 
 static int read_options(struct error *error)
 {
@@ -55,6 +82,10 @@ static int read_options(struct error *error)
 /* Under the lock. Another job may have come and gone since this one chose to start afresh. */
 static int begin_run(struct error *error)
 {
+    /* ckpt_restore() takes the directory over, once it is certain to go ahead. */
+    if (start_is_from_regions()) {
+        return 0;
+    }
     AUTO_FREE uint64_t *ids = NULL;
     size_t count = 0;
     int result = store_list(directory.path, &ids, &count, error);
@@ -126,6 +157,26 @@ int directory_open(const struct saver_job *job, struct saver_ticket *ticket,
     return result;
 }
 
+Store__Part directory_new_part(void)
+{
+    Store__Part part = STORE__PART__INIT;
+    part.command_hash = directory.launch.command_hash;
+    part.directory_hash = directory.launch.directory_hash;
+    part.thread_level = directory.thread_level;
+    return part;
+}
+
+void directory_report_part(const Store__Part *part, uint8_t **entry, Wire__SavedPart *report)
+{
+    size_t size = store__part__get_packed_size(part);
+    *entry = must_resize(*entry, size, 1);
+    store__part__pack(part, *entry);
+    wire__saved_part__init(report);
+    report->rank = directory.rank;
+    report->bytes = part->bytes;
+    report->entry = (ProtobufCBinaryData){size, *entry};
+}
+
 /* Ids are not used twice, lest a late writer of a failed round get into a later snapshot. */
 int directory_prepare(uint64_t *snapshot, struct error *error)
 {
@@ -163,12 +214,12 @@ int directory_commit(uint64_t snapshot, Wire__SavedPart *const *parts, size_t co
     AUTO_FREE Store__Part **by_rank = must_alloc(directory.ranks, sizeof *by_rank);
     Store__Manifest manifest = STORE__MANIFEST__INIT;
     manifest.id = snapshot;
-    manifest.kind = STORE__KIND__KIND_IMAGE;
+    manifest.kind = directory.kind;
     manifest.created_unix_ns = (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
     manifest.release = CKPTD_VERSION;
     manifest.command = directory.launch.command;
     manifest.directory = directory.launch.directory;
-    manifest.mpi_library = (char *)first_mpi_library();
+    manifest.mpi_library = (char *)imager_mpi_library();
     manifest.parts = by_rank;
     manifest.n_parts = directory.ranks;
 

@@ -3,6 +3,7 @@
 
 #include "libclient/runtime/saver.h"
 #include "libclient/store/launch.h"
+#include "proto/snapshot.pb-c.h"
 
 /* What the rank knows of its job. Valid after directory_open(). */
 struct directory {
@@ -12,6 +13,7 @@ struct directory {
     int thread_level;
     struct launch launch;
     int lock_fd;
+    Store__Kind kind; /* of the snapshot that is being taken */
 
     /* The options. */
     size_t keep;
@@ -23,9 +25,20 @@ struct directory {
 
 extern struct directory directory;
 
+/*
+ * As the library is loaded. Returns whether the rank has a directory. For a program that links the
+ * layer, it does what `ckptctl exec` has otherwise done, and so may not return.
+ */
+bool directory_start_rank(int argc, char **argv);
+
 /* As saver.h describes open(). */
 int directory_open(const struct saver_job *job, struct saver_ticket *ticket,
                    uint64_t *restored_from, struct error *error);
+
+/* With all that does not depend on what is written. */
+Store__Part directory_new_part(void);
+/* `*entry` holds the report's bytes until the next call with it. */
+void directory_report_part(const Store__Part *part, uint8_t **entry, Wire__SavedPart *report);
 
 /* Rank 0. */
 int directory_prepare(uint64_t *snapshot, struct error *error);

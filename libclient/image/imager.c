@@ -42,33 +42,11 @@ static void at_exit(int status, void *unused)
     }
 }
 
-/* Does for a program that links the layer what `ckptctl exec` has otherwise done. */
-static void start_without_ckptctl(const char *path, char **argv)
-{
-    AUTO_FREE char *here = getcwd(NULL, 0);
-    AUTO_FREE char *absolute =
-        path[0] == '/' || !here ? must_copy_text(path) : must_format("%s/%s", here, path);
-    setenv("CKPTD_DIR", absolute, 1);
-    enum start start;
-    struct error error;
-    if (start_rank(absolute, argv, &start, &error) < 0) {
-        fprintf(stderr, "ckptd: %s\n", error.text);
-        _exit(EXIT_FAILURE);
-    }
-    if (start == START_FINISHED) {
-        _exit(EXIT_SUCCESS);
-    }
-}
-
 static __attribute__((constructor)) void load(int argc, char **argv)
 {
-    const char *path = getenv("CKPTD_DIR");
-    imager.is_wanted = path && *path && argc > 0;
+    imager.is_wanted = directory_start_rank(argc, argv);
     if (!imager.is_wanted) {
         return;
-    }
-    if (!getenv(LAUNCH_VARIABLE)) {
-        start_without_ckptctl(path, argv);
     }
     first_mpi_note_launcher();
     attributes_prepare();
@@ -95,6 +73,11 @@ void imager_after_mpi_init(void)
 void imager_mpi_finalized(void)
 {
     imager.is_finalized = true;
+}
+
+const char *imager_mpi_library(void)
+{
+    return first_mpi_library();
 }
 
 int imager_track_file(const char *absolute_path, int open_flags)
@@ -163,11 +146,8 @@ static struct writer *create_writer(struct arena *arena, uint64_t snapshot)
         .snapshot = snapshot,
         .rank = directory.rank,
         .compresses = directory.compresses,
-        .part = STORE__PART__INIT,
+        .part = directory_new_part(),
     };
-    writer->part.command_hash = directory.launch.command_hash;
-    writer->part.directory_hash = directory.launch.directory_hash;
-    writer->part.thread_level = directory.thread_level;
     if (directory.is_incremental && imager.saved_snapshot > 0) {
         writer->previous_path = copy_part_path(arena, imager.saved_snapshot, SNAPSHOT_COMMITTED);
         writer->previous_part = imager.saved_part;
@@ -224,14 +204,7 @@ static int current_writer_fd(void)
 
 static void report_part(const struct writer *writer, Wire__SavedPart *report)
 {
-    size_t size = store__part__get_packed_size(&writer->part);
-    imager.saved_entry = must_resize(imager.saved_entry, size, 1);
-    store__part__pack(&writer->part, imager.saved_entry);
-    wire__saved_part__init(report);
-    report->rank = writer->rank;
-    report->bytes = writer->part.bytes;
-    report->entry = (ProtobufCBinaryData){size, imager.saved_entry};
-
+    directory_report_part(&writer->part, &imager.saved_entry, report);
     imager.saved_snapshot = writer->snapshot;
     imager.saved_part = writer->part;
     imager.saved_part.n_claims = 0;

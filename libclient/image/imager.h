@@ -19,6 +19,9 @@ void imager_after_mpi_init(void);
 /* After the real MPI_Finalize, once the agent has left the job. */
 void imager_mpi_finalized(void);
 
+/* The path of the library that a restorer is to load. Empty if there is none. */
+const char *imager_mpi_library(void);
+
 /*
  * For a file that the MPI holds open for the program: saves it with each image, and rolls it back
  * at a restart, like the program's own. One rank of those that opened it is enough. Returns a

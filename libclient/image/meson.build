@@ -1,5 +1,21 @@
+# For a layer without images, whose programs can still save regions.
+no_image_dep = declare_dependency(
+  link_whole: static_library(
+    'no-image',
+    '../process/procfs.c',
+    'directory.c',
+    'headroom.c',
+    'unsupported.c',
+    dependencies: proto_dep,
+    pic: true,
+  ),
+  dependencies: store_dep,
+)
+
+image_dep = no_image_dep
 if has_images
-  image_sources = files(
+  image_lib = static_library(
+    'image',
     'attributes.c',
     'capture.c',
     'children.c',
@@ -21,13 +37,13 @@ if has_images
     'threads/interruption.c',
     'timers.c',
     'writer.c',
+    dependencies: proto_dep,
+    pic: true,
   )
-  image_deps = [process_dep]
-else
-  image_sources = files('unsupported.c')
-  image_deps = [proto_dep]
+  # Bound at once: the dynamic loader must not run while threads are frozen.
+  image_dep = declare_dependency(
+    link_whole: image_lib,
+    link_args: '-Wl,-z,now',
+    dependencies: process_dep,
+  )
 endif
-
-image_lib = static_library('image', image_sources, dependencies: proto_dep, pic: true)
-# Bound at once: the dynamic loader must not run while threads are frozen.
-image_dep = declare_dependency(link_whole: image_lib, link_args: '-Wl,-z,now', dependencies: image_deps)

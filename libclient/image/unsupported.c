@@ -1,7 +1,30 @@
-/* Stands in for the imager in a build that cannot make process images. */
+/* Stands in for the imager in a layer that cannot make process images. */
 #include "libclient/image/imager.h"
 
-#define REASON "this build of ckptd cannot save process images: they need x86-64 and glibc"
+#include <stdlib.h>
+
+#include "libclient/image/directory.h"
+
+#define REASON                                                                                  \
+    "cannot be saved as a process image, which takes an MPI, x86-64 and glibc; it can protect " \
+    "regions"
+
+static bool is_finalized;
+
+static void at_exit(int status, void *unused)
+{
+    (void)unused;
+    if (status == 0 && is_finalized) {
+        directory_record_exit();
+    }
+}
+
+static __attribute__((constructor)) void load(int argc, char **argv)
+{
+    if (directory_start_rank(argc, argv)) {
+        on_exit(at_exit, NULL);
+    }
+}
 
 static int refuse_open(const struct saver_job *job, struct saver_ticket *ticket,
                        uint64_t *restored_from, struct error *error)
@@ -49,6 +72,12 @@ void imager_after_mpi_init(void)
 
 void imager_mpi_finalized(void)
 {
+    is_finalized = true;
+}
+
+const char *imager_mpi_library(void)
+{
+    return "";
 }
 
 int imager_track_file(const char *absolute_path, int open_flags)

@@ -5,18 +5,21 @@
 #include <string.h>
 
 #include "common/memory.h"
+#include "libclient/api/layer.h"
 #include "libclient/image/imager.h"
 #include "libclient/mpi/objects/attribute.h"
 #include "libclient/mpi/objects/environment.h"
 #include "libclient/mpi/rebuild.h"
 #include "libclient/mpi/traffic/barrier.h"
 #include "libclient/mpi/traffic/buffered.h"
+#include "libclient/mpi/traffic/carry_over.h"
 #include "libclient/mpi/traffic/control.h"
 #include "libclient/mpi/traffic/drain.h"
 #include "libclient/mpi/traffic/orphan.h"
 #include "libclient/mpi/traffic/retirement.h"
 #include "libclient/mpi/traffic/synchronous.h"
 #include "libclient/profile/annotations.h"
+#include "libclient/regions/saver.h"
 #include "libclient/runtime/agent.h"
 
 static void broadcast(void *bytes, size_t size, int root)
@@ -37,6 +40,11 @@ static const struct transport transport = {
     .conclude = drain_conclude,
     .progress = control_poll_all,
     .rebuild = rebuild_all,
+    .find_live_operation = carry_over_find_live_operation,
+    .number_communicators = carry_over_number_communicators,
+    .list_stash = carry_over_list_stash,
+    .can_stash = carry_over_can_stash,
+    .stash = carry_over_stash,
 };
 
 /* It has reached the program, past any wrapper script, and the program's children do not need it.
@@ -97,7 +105,8 @@ static int join(void)
         .rank = job.rank,
         .ranks = job.ranks,
         .transport = &transport,
-        .saver = imager_saver(),
+        .may_fence = true,
+        .saver = snapshot_saver(),
     };
     REAL(Query_thread, &setup.thread_level);
 
@@ -146,10 +155,21 @@ int lifecycle_finalize(void)
     barrier_wait_for_end();
     agent_stop();
 
-    retirement_finish();
+    if (session.epoch == 0) {
+        retirement_finish();
+    }
     buffered_close();
     orphanage_close(&freed_requests);
     int result = finalize_real();
     imager_mpi_finalized();
     return result;
+}
+
+int layer_open(struct error *error)
+{
+    return job.is_open ? 0 : FAIL(error, EINVAL, "ckpt_transport_open must come after MPI_Init");
+}
+
+void layer_close(void)
+{
 }

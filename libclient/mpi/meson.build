@@ -37,6 +37,7 @@ layer_sources = files(
   'rebuild.c',
   'traffic/barrier.c',
   'traffic/buffered.c',
+  'traffic/carry_over.c',
   'traffic/collective.c',
   'traffic/completion.c',
   'traffic/control.c',
@@ -94,7 +95,7 @@ foreach mpi : mpis
       wrappers,
       fortran_sources,
       c_args: [header_args, '-DDISPATCH_HEADER="' + dispatch_header + '"'],
-      dependencies: [runtime_dep, image_dep, mpi['headers']],
+      dependencies: [backend_dep, image_dep, mpi['headers']],
       # It calls the MPI through dlsym() alone, and yet must bring it in. Nothing may be left to
       # bind lazily, because that would happen on the wrong half's thread pointer.
       link_args: [
@@ -107,4 +108,10 @@ foreach mpi : mpis
       install: true,
     ),
   }
+  pkgconfig.generate(
+    name: 'ckptclient-' + mpi['name'],
+    description: 'The checkpointing layer for ' + mpi['name'] + ', to link ahead of the MPI',
+    libraries: layer_link_flags.format(mpi['name']),
+    requires: 'ckptclient',
+  )
 endforeach

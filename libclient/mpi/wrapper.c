@@ -11,7 +11,7 @@ static void bind(void)
     dispatch_bind();
 }
 
-void call_enrol_thread(void)
+void layer_enrol_thread(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, bind);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/memory.h"
+#include "libclient/api/layer.h"
 #include "libclient/mpi/lifecycle.h"
 #include "libclient/mpi/objects/attribute.h"
 #include "libclient/mpi/objects/datatype.h"
@@ -33,12 +34,10 @@ static inline bool call_is_from_mpi(void)
     return UNLIKELY(half_thread.inside_mpi) && !half_restarted;
 }
 
-void call_enrol_thread(void);
-
 static inline const char *call_mark(const char *function)
 {
     if (UNLIKELY(!gate_thread.enrolled)) {
-        call_enrol_thread();
+        layer_enrol_thread();
     }
     return gate_mark(function);
 }

@@ -6,13 +6,10 @@
  * stays in the process as the lower half. No file changes until every rank is certain to go ahead.
  */
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/memory.h"
-#include "common/text.h"
 #include "libclient/restorer/addresses.h"
 #include "libclient/restorer/descriptors.h"
 #include "libclient/restorer/lower_half.h"
@@ -28,34 +25,13 @@
 static struct candidates candidates;
 static struct world world;
 
-static __attribute__((format(printf, 1, 2))) void tell(const char *format, ...)
-{
-    char line[3 * sizeof(struct error)];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    AUTO_FREE char *escaped = text_escape(line);
-    fprintf(stderr, "ckptd: %s\n", escaped);
-}
-
-static void tell_refusal(uint64_t id, const struct error *error)
-{
-    if (id == 0) {
-        tell("cannot continue from %s: %s", candidates.directory, error->text);
-    } else {
-        tell("cannot continue from snapshot %" PRIu64 " in %s: %s", id, candidates.directory,
-             error->text);
-    }
-}
-
 /* Without an MPI. The cause is most likely the same on all ranks, so rank 0 gets to speak first. */
 static _Noreturn void fail_alone(uint64_t id, const struct error *error)
 {
     if (candidates.rank > 0) {
         sleep(DEFERENCE_S);
     }
-    tell_refusal(id, error);
+    candidates_tell_refusal(&candidates, id, error);
     exit(EXIT_FAILURE);
 }
 
@@ -65,22 +41,10 @@ static _Noreturn void fail_together(void)
     exit(EXIT_FAILURE);
 }
 
-/* Gives the worst of all ranks' verdicts. The lowest rank that has it is to explain it. */
-static enum verdict agree(enum verdict own, bool *is_speaker)
-{
-    uint64_t vote = (uint64_t)own << 32 | (world.ranks - world.rank);
-    uint64_t winner = world_maximum(vote);
-    *is_speaker = winner == vote;
-    return (enum verdict)(winner >> 32);
-}
-
 static void require_of_all(int result, uint64_t id, const struct error *error)
 {
-    bool is_speaker = false;
-    if (agree(result < 0 ? VERDICT_REFUSED : VERDICT_GOOD, &is_speaker) != VERDICT_GOOD) {
-        if (is_speaker) {
-            tell_refusal(id, error);
-        }
+    struct electorate electorate = {.ranks = world.ranks, .maximum = world_maximum};
+    if (!candidates_all_succeeded(&candidates, &electorate, result, id, error)) {
         fail_together();
     }
 }
@@ -159,16 +123,9 @@ static struct files files_of(const struct candidate *candidate)
     };
 }
 
-static enum verdict load(struct candidate *candidate)
+static enum verdict load(struct candidates *all, struct candidate *candidate)
 {
-    if (candidate->verdict == VERDICT_GOOD && candidate->manifest->n_parts != world.ranks) {
-        error_format(&candidate->problem,
-                     "it was taken of %zu ranks, and this job has %" PRIu32
-                     "; start as many, or give --fresh to start over",
-                     candidate->manifest->n_parts, world.ranks);
-        return VERDICT_REFUSED;
-    }
-    if (!candidate_open(&candidates, candidate)) {
+    if (!candidate_open(all, candidate)) {
         return candidate->verdict;
     }
     struct files files = files_of(candidate);
@@ -176,46 +133,14 @@ static enum verdict load(struct candidate *candidate)
     return verdict == VERDICT_GOOD ? memory_load(&candidate->reader, &candidate->problem) : verdict;
 }
 
-/* Nodes' views of the directory can differ, so each rank proposes its newest below `bound`. */
-static struct candidate *next_candidate(uint64_t bound)
-{
-    static struct candidate unseen = {.verdict = VERDICT_DAMAGED};
-    struct candidate *own = candidates.items;
-    struct candidate *end = candidates.items + candidates.count;
-    while (own < end && own->id >= bound) {
-        own++;
-    }
-    unseen.id = world_maximum(own < end ? own->id : 0);
-    error_format(&unseen.problem, "rank %" PRIu32 " does not see it", world.rank);
-    return own < end && own->id == unseen.id ? own : &unseen;
-}
-
 static struct candidate *load_newest_good(void)
 {
-    for (struct candidate *candidate = next_candidate(UINT64_MAX); candidate->id > 0;
-         candidate = next_candidate(candidate->id)) {
-        bool is_speaker = false;
-        enum verdict verdict = agree(load(candidate), &is_speaker);
-        if (verdict == VERDICT_GOOD) {
-            return candidate;
-        }
-        if (verdict == VERDICT_REFUSED) {
-            if (is_speaker) {
-                tell_refusal(candidate->id, &candidate->problem);
-            }
-            fail_together();
-        }
-        if (is_speaker) {
-            tell("warning: passing over snapshot %" PRIu64 ": %s", candidate->id,
-                 candidate->problem.text);
-        }
-        part_reader_close(&candidate->reader);
-        addresses_clear();
+    struct electorate electorate = {world.ranks, world_maximum, load, addresses_clear};
+    struct candidate *chosen = candidates_elect(&candidates, &electorate);
+    if (!chosen) {
+        fail_together();
     }
-    if (world.rank == 0) {
-        tell_refusal(0, &(struct error){"it has no good snapshot; --fresh starts over"});
-    }
-    fail_together();
+    return chosen;
 }
 
 /* Newer snapshots go first: once the files are rolled back, they no longer match those. */
@@ -247,7 +172,7 @@ static _Noreturn void go_ahead(const struct candidate *chosen, int lock_fd)
     require_of_all(files_roll_back(&files, &error), id, &error);
     require_of_all(reopen(&files, &error), id, &error);
     if (world.rank == 0) {
-        tell("continuing from snapshot %" PRIu64 " in %s", id, candidates.directory);
+        candidates_tell("continuing from snapshot %" PRIu64 " in %s", id, candidates.directory);
     }
     uintptr_t entry = files.image->entry;
     addresses_release(files.image);
@@ -260,11 +185,12 @@ int main(int argc, char **argv)
 {
     struct launch launch;
     if (argc != 2 || !launch_decode(getenv(LAUNCH_VARIABLE), &launch)) {
-        tell("ckpt-restorer is for 'ckptctl exec --dir' to run");
+        candidates_tell("ckpt-restorer is for 'ckptctl exec --dir' to run");
         return 2;
     }
     struct error error;
     candidates.directory = argv[1];
+    candidates.kind = STORE__KIND__KIND_IMAGE;
     candidates.rank = launch_rank();
     int result = candidates_find(&candidates, &launch, &error);
     launch_clear(&launch);

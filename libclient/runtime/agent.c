@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,12 +12,16 @@
 #include "libclient/profile/reporter.h"
 #include "libclient/profile/timeline.h"
 #include "libclient/runtime/doorbell.h"
+#include "libclient/runtime/errand.h"
+#include "libclient/runtime/events.h"
 #include "libclient/runtime/fence.h"
 #include "libclient/runtime/follower.h"
 #include "libclient/runtime/gate_keeper.h"
 #include "libclient/runtime/readings.h"
+#include "libclient/runtime/safepoint.h"
 #include "libclient/runtime/schedule.h"
 #include "libclient/runtime/stop_signal.h"
+#include "libclient/runtime/thread.h"
 
 #define SHORTEST_RETRY_NS (10 * NS_PER_MS)
 #define LONGEST_RETRY_NS NS_PER_S
@@ -28,6 +31,7 @@ static struct {
     pthread_t thread;
     bool started;
     _Atomic bool stopping;
+    bool has_lost_daemon;
     uint64_t retry_delay_ns;
     uint64_t next_retry_ns;
     uint64_t next_search_ns;
@@ -50,15 +54,42 @@ static void answer_query(const Wire__Query *query)
     readings_free(&answer.status->base);
 }
 
-/* Anything else is from a newer daemon, and is safe to ignore by the rules of the protocol. */
+static void take_fault(const Wire__Fault *fault)
+{
+    if (fault->epoch > session.epoch) {
+        session.epoch = fault->epoch;
+        events_post_fault(fault);
+    }
+}
+
 static void handle_message(const Wire__Message *message)
 {
-    if (message->body_case == WIRE__MESSAGE__BODY_ORDER) {
+    switch (message->body_case) {
+    case WIRE__MESSAGE__BODY_ORDER:
         follower_take_order(message->order);
-    } else if (message->body_case == WIRE__MESSAGE__BODY_QUERY) {
+        break;
+    case WIRE__MESSAGE__BODY_QUERY:
         answer_query(message->query);
-    } else if (message->body_case == WIRE__MESSAGE__BODY_ROUND_RESULT) {
+        break;
+    case WIRE__MESSAGE__BODY_ROUND_RESULT:
         schedule_take_result(message->round_result);
+        errands_take_answer(message);
+        break;
+    case WIRE__MESSAGE__BODY_DELIVERY:
+    case WIRE__MESSAGE__BODY_FAILURE:
+        errands_take_answer(message);
+        break;
+    case WIRE__MESSAGE__BODY_FAULT:
+        take_fault(message->fault);
+        break;
+    case WIRE__MESSAGE__BODY_WARN:
+        events_post_warning(message->warn);
+        break;
+    case WIRE__MESSAGE__BODY_ABORT:
+        _exit(message->abort->exit_status ? (int)message->abort->exit_status : EXIT_FAILURE);
+    default:
+        /* From a newer daemon, and safe to ignore by the rules of the protocol. */
+        break;
     }
 }
 
@@ -80,16 +111,27 @@ static void read_messages(void)
     }
 }
 
+static void note_connection(void)
+{
+    if (agent.has_lost_daemon == session_is_connected()) {
+        agent.has_lost_daemon = !session_is_connected();
+        events_post_connection(session_is_connected());
+    }
+}
+
 static void reconnect_when_due(void)
 {
     /* A failed send may have closed the connection since the round was last looked at. */
     follower_abort("lost its daemon, and ran on");
     schedule_lose_result();
+    errands_lose_answers();
+    note_connection();
     if (clock_now_ns() < agent.next_retry_ns) {
         return;
     }
     struct error ignored;
     bool registered = session_connect(&ignored) == 0 && session_register(&ignored) == 0;
+    note_connection();
     agent.retry_delay_ns = registered ? SHORTEST_RETRY_NS : 2 * agent.retry_delay_ns;
     if (agent.retry_delay_ns > LONGEST_RETRY_NS) {
         agent.retry_delay_ns = LONGEST_RETRY_NS;
@@ -174,6 +216,9 @@ static bool rejoin(void)
         _exit(EXIT_FAILURE);
     }
     schedule_start();
+    errands_note_restored(session.last_snapshot);
+    errands_set_served(joined == JOIN_DONE);
+    events_note_restored(session.last_snapshot);
     gate_open();
     return joined == JOIN_DONE;
 }
@@ -188,6 +233,7 @@ static void leave(void)
     session_send(&message);
     session_disconnect();
     follower_abort("the job is finishing");
+    errands_set_served(false);
 }
 
 static void *serve(void *unused)
@@ -210,6 +256,9 @@ static void *serve(void *unused)
         /* A capture closes it. Opened before anything is looked at, so that no ring is lost. */
         int doorbell_fd = doorbell_open();
         follower_advance();
+        if (follower_was_restored()) {
+            continue;
+        }
         if (agent.stopping && !follower_is_saving()) {
             leave();
             break;
@@ -218,6 +267,7 @@ static void *serve(void *unused)
         session_update_state();
         schedule_advance();
         reporter_advance();
+        errands_send();
         sleep_until_needed(doorbell_fd);
     }
     doorbell_close();
@@ -232,22 +282,8 @@ static void after_fork_in_child(void)
         session.channel.fd = -1;
     }
     agent.started = false;
+    session_is_open = false;
     gate_forget_round();
-}
-
-/* Signals are the program's, so they must go to its own threads. */
-static int start_thread(void)
-{
-    sigset_t all;
-    sigset_t old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    int failure = pthread_create(&agent.thread, NULL, serve, NULL);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    if (failure == 0) {
-        pthread_setname_np(agent.thread, "ckptd-agent");
-    }
-    return failure;
 }
 
 enum join_result agent_start(const struct rank_setup *setup)
@@ -255,6 +291,7 @@ enum join_result agent_start(const struct rank_setup *setup)
     session.setup = *setup;
     gate_prepare(setup->transport);
     enum join_result result = join_job();
+    session_is_open = true;
     if (result != JOIN_DONE) {
         stop_signal_release();
         return result;
@@ -263,7 +300,8 @@ enum join_result agent_start(const struct rank_setup *setup)
     reporter_start();
     agent.retry_delay_ns = SHORTEST_RETRY_NS;
     pthread_atfork(NULL, NULL, after_fork_in_child);
-    int failure = start_thread();
+    errands_set_served(true);
+    int failure = thread_start(&agent.thread, "ckptd-agent", serve, NULL);
     agent.started = failure == 0;
     if (!agent.started) {
         dprintf(STDERR_FILENO,
@@ -283,7 +321,11 @@ void agent_stop(void)
         pthread_join(agent.thread, NULL);
         agent.started = false;
     }
+    session_is_open = false;
+    safepoints_disable();
     uint64_t fences = fence_count();
-    session.setup.transport->maximum(&fences, 1);
+    if (session.setup.may_fence && session.epoch == 0) {
+        session.setup.transport->maximum(&fences, 1);
+    }
     fence_close(fences);
 }

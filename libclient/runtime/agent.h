@@ -11,7 +11,7 @@
 enum join_result agent_start(const struct rank_setup *setup);
 
 /*
- * A collective, from inside the gate, once every rank has come to its end. A snapshot that is being
- * written is seen through first.
+ * From inside the gate; a collective if the ranks may fence, and none has died. A snapshot that is
+ * being written is seen through first.
  */
 void agent_stop(void);

@@ -15,6 +15,7 @@ static struct {
     struct list behind;
     uint64_t round;
     uint64_t releases;
+    const struct tally *only_hold; /* if set, no other collective is ever held back */
     _Atomic bool watching;
 } align = {
     .mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -69,6 +70,9 @@ static bool may_open(const struct tally *tally)
     if (!(gate_attention & GATE_IN_ROUND) || gate_thread.upcalls > 0) {
         return true;
     }
+    if (align.only_hold) {
+        return tally != align.only_hold || is_below_target(tally);
+    }
     if (tally && (!tally->shared || is_below_target(tally))) {
         return true;
     }
@@ -84,10 +88,11 @@ void align_admit_slowly(struct tally *tally, bool blocking)
     pthread_mutex_lock(&align.mutex);
     uint64_t releases = align.releases;
     bool waited = false;
-    while (!may_open(tally) && releases == align.releases) {
+    while (!may_open(tally) && (align.only_hold || releases == align.releases)) {
         pthread_mutex_unlock(&align.mutex);
         if (!waited) {
             gate_begin_align_wait();
+            align_finish_slowly();
             waited = true;
         }
         gate_align_idle();
@@ -112,6 +117,13 @@ void align_finish_slowly(void)
     if (align.watching && !align_is_behind()) {
         doorbell_ring();
     }
+}
+
+void align_hold_only_at(const struct tally *tally)
+{
+    pthread_mutex_lock(&align.mutex);
+    align.only_hold = tally;
+    pthread_mutex_unlock(&align.mutex);
 }
 
 void align_begin_round(void)

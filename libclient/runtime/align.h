@@ -71,6 +71,9 @@ static inline void align_finish(void)
     }
 }
 
+/* From now on threads wait at this tally alone, and no release lets them past it. */
+void align_hold_only_at(const struct tally *tally);
+
 /* The agent's side. */
 
 struct tally_reading {

@@ -10,9 +10,11 @@
 #include "libclient/runtime/align.h"
 #include "libclient/runtime/awaited.h"
 #include "libclient/runtime/doorbell.h"
+#include "libclient/runtime/events.h"
 #include "libclient/runtime/fence.h"
 #include "libclient/runtime/gate_keeper.h"
 #include "libclient/runtime/readings.h"
+#include "libclient/runtime/safepoint.h"
 #include "libclient/runtime/session.h"
 
 enum {
@@ -43,6 +45,10 @@ static struct follower {
 
     bool holds_gate;
     bool quiescent;
+    bool owes_callback;
+    bool awaits_callback;
+    uint64_t snapshot;
+    uint64_t lease_ns;
     bool has_reported_activity;
     uint64_t reported_moves;
     uint64_t reported_idle_polls;
@@ -162,6 +168,16 @@ static void report_with_tallies(Wire__Report *report)
     readings_clear_tallies(report);
 }
 
+/* To the coordinator, a rank on its way to a safepoint is like one inside a collective. */
+static struct gate_census take_census(void)
+{
+    struct gate_census census = gate_take_census();
+    if (safepoints_are_enabled() && census.aligning == 0) {
+        census.in_collective++;
+    }
+    return census;
+}
+
 static void advance_align(void)
 {
     if (refuse_for_obstacle()) {
@@ -169,7 +185,7 @@ static void advance_align(void)
     }
     bool behind = align_is_behind();
     timeline_note_behind(behind);
-    struct gate_census census = gate_take_census();
+    struct gate_census census = take_census();
     bool settled = !behind && !census.in_collective;
     if (!settled && clock_now_ns() < follower.patience_deadline_ns) {
         return;
@@ -189,8 +205,9 @@ static void advance_align(void)
 
 static void advance_stop(void)
 {
-    struct gate_census census = gate_take_census();
-    bool stopped = census.busy == 0 && (census.parked > 0 || !follower.must_park);
+    struct gate_census census = take_census();
+    bool stopped =
+        census.busy == 0 && !census.in_collective && (census.parked > 0 || !follower.must_park);
     /* After the census, so that nothing can appear between this check and the stop. */
     if (refuse_for_obstacle() || (!stopped && !census.in_collective)) {
         return;
@@ -246,11 +263,31 @@ static void advance_drain(void)
     send_report(&report);
 }
 
+static bool has_told_program(void)
+{
+    struct chore chore = {
+        .kind = CHORE_TELL, .round = follower.round, .snapshot = follower.snapshot};
+    if (follower.owes_callback) {
+        follower.owes_callback = false;
+        follower.awaits_callback = true;
+        gate_assign_chore(&chore);
+    }
+    if (follower.awaits_callback && chore_is_done(&chore)) {
+        follower.awaits_callback = false;
+        gate_dismiss_chore();
+    }
+    return !follower.awaits_callback;
+}
+
 static void advance_quiesce(void)
 {
-    if (gate_dismiss_chore()) {
+    if (!follower.quiescent && gate_dismiss_chore()) {
         session.setup.transport->conclude();
+        safepoints.quiescent_rounds++;
         follower.quiescent = true;
+    }
+    /* When saving, the callback waits for the capture, which has a snapshot and more time. */
+    if (follower.quiescent && (follower.saving || has_told_program())) {
         report_done();
     }
 }
@@ -306,8 +343,11 @@ static void prepare_snapshot(void)
     send_report(&report);
 }
 
-static void capture(const Wire__Order *order)
+static void advance_capture(void)
 {
+    if (follower.quiescent && !has_told_program()) {
+        return;
+    }
     /* No thread may let itself go in the middle of this, nor in the process restored from it. */
     if (!follower.quiescent || !gate_renew_lease(NO_DEADLINE)) {
         fail_round("was told to capture while it was not quiescent", false);
@@ -315,7 +355,7 @@ static void capture(const Wire__Order *order)
     }
     struct error error;
     doorbell_close();
-    enum capture_result result = session.setup.saver->capture(order->snapshot, &error);
+    enum capture_result result = session.setup.saver->capture(follower.snapshot, &error);
     if (result == CAPTURE_RESTORED) {
         follower.restored = true;
         return;
@@ -326,7 +366,7 @@ static void capture(const Wire__Order *order)
     }
     follower.writing = true;
     follower.captured = true;
-    follower.lease_deadline_ns = deadline_after(clock_now_ns(), order->lease_ns);
+    follower.lease_deadline_ns = deadline_after(clock_now_ns(), follower.lease_ns);
     gate_renew_lease(deadline_after(follower.lease_deadline_ns, LEASE_MARGIN_NS));
     report_done();
 }
@@ -396,8 +436,9 @@ static void begin_step(const Wire__Order *order)
         break;
     case WIRE__STEP__STEP_STOP:
         follower.holds_gate = true;
-        follower.must_park = order->must_park;
         gate_shut();
+        follower.owes_callback = events_need_parked_thread();
+        follower.must_park = order->must_park || follower.owes_callback;
         break;
     case WIRE__STEP__STEP_BOOKMARK:
         begin_chore(CHORE_ANNOUNCE, order);
@@ -412,7 +453,8 @@ static void begin_step(const Wire__Order *order)
     case WIRE__STEP__STEP_SAVE:
         break;
     case WIRE__STEP__STEP_CAPTURE:
-        capture(order);
+        follower.snapshot = order->snapshot;
+        follower.lease_ns = order->lease_ns;
         break;
     case WIRE__STEP__STEP_COMMIT:
         commit(order);
@@ -422,6 +464,7 @@ static void begin_step(const Wire__Order *order)
         report_done();
         break;
     case WIRE__STEP__STEP_EXIT:
+        events_tell_terminate(order->round);
         /* What the program has buffered is in the snapshot, and comes out after the restart. */
         _exit(EXIT_AFTER_CHECKPOINT);
     default:
@@ -514,6 +557,9 @@ void follower_advance(void)
         break;
     case WIRE__STEP__STEP_QUIESCE:
         advance_quiesce();
+        break;
+    case WIRE__STEP__STEP_CAPTURE:
+        advance_capture();
         break;
     case WIRE__STEP__STEP_SAVE:
         advance_save();

@@ -9,6 +9,7 @@
 #include "libclient/profile/calls.h"
 #include "libclient/profile/regions.h"
 #include "libclient/runtime/doorbell.h"
+#include "libclient/runtime/events.h"
 
 THREAD_LOCAL struct gate_thread gate_thread;
 _Atomic unsigned gate_attention = GATE_LOCKING;
@@ -193,7 +194,8 @@ static void advance_chore(void)
 
     lock_if_needed();
     uint64_t moves = counter_read(&ledger.moves);
-    enum chore_state state = gate.transport->advance(&chore);
+    enum chore_state state =
+        chore.kind == CHORE_TELL ? events_tell_quiescent(&chore) : gate.transport->advance(&chore);
     bool moved = counter_read(&ledger.moves) != moves;
     unlock_if_held();
     if (!moved) {
@@ -221,8 +223,16 @@ static void sleep_until_changed(void)
         pthread_cond_wait(&gate.changed, &gate.mutex);
         return;
     }
-    struct timespec until = {(time_t)(deadline_ns / NS_PER_S), (long)(deadline_ns % NS_PER_S)};
+    struct timespec until = deadline_as_timespec(deadline_ns);
     pthread_cond_clockwait(&gate.changed, &gate.mutex, CLOCK_MONOTONIC, &until);
+}
+
+/* A drain goes on when it is done, for the sake of its peers. */
+static bool chore_wants_thread(void)
+{
+    bool goes_on = gate.chore_state == CHORE_DONE && gate.chore.kind != CHORE_TELL;
+    return gate.chore_assigned && !gate.chore_running &&
+           (gate.chore_state == CHORE_PENDING || goes_on);
 }
 
 /* Without the transport's lock. */
@@ -236,7 +246,7 @@ static void park(void)
     gate_thread.parked = true;
     doorbell_ring();
     while (gate.shut) {
-        if (gate.chore_assigned && !gate.chore_running && gate.chore_state != CHORE_FAILED) {
+        if (chore_wants_thread()) {
             advance_chore();
         } else {
             sleep_until_changed();
@@ -246,6 +256,7 @@ static void park(void)
     gate_thread.parked = false;
     pthread_mutex_unlock(&gate.mutex);
     regions_end_pause();
+    events_tell_resumed();
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
 }
@@ -436,7 +447,7 @@ enum chore_state gate_check_chore(struct chore *chore)
 {
     pthread_mutex_lock(&gate.mutex);
     if (gate.chore_assigned && gate.chore_state == CHORE_PENDING && !gate.chore_running &&
-        gate.transport->is_needless(&gate.chore)) {
+        gate.chore.kind != CHORE_TELL && gate.transport->is_needless(&gate.chore)) {
         gate.chore_state = CHORE_DONE;
     }
     *chore = gate.chore;

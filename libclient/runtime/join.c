@@ -153,7 +153,7 @@ static bool register_everyone(const struct charter *charter)
         return false;
     }
     compare_daemons();
-    if (session.several_nodes) {
+    if (session.several_nodes && session.setup.may_fence) {
         fence_open(session.setup.rank, session.setup.ranks);
     }
     /* Rank 0 goes first, because its answer tells the others where the coordinator is. */
@@ -179,7 +179,8 @@ enum join_result join_job(void)
     memcpy(session.key, charter.key, sizeof session.key);
 
     bool joined = all_succeeded(result, &error, &charter);
-    if (joined && charter.saves && !open_directory(&charter)) {
+    if (joined && charter.saves &&
+        !(open_directory(&charter) && session.setup.saver->choose_start(&session.last_snapshot))) {
         return JOIN_FATAL;
     }
     if (joined && register_everyone(&charter)) {

@@ -1,6 +1,6 @@
 /*
- * What the agent needs from whatever writes snapshots. The imager implements it. Only the agent's
- * thread calls these, except for open().
+ * What the agent needs from whatever writes snapshots. regions/saver.c implements it, and the
+ * imager a part of it. Only the agent's thread calls these, except where it says otherwise.
  */
 #pragma once
 
@@ -45,6 +45,12 @@ struct saver {
     int (*open)(const struct saver_job *job, struct saver_ticket *ticket, uint64_t *restored_from,
                 struct error *error);
 
+    /*
+     * A collective after open(), on the same thread: finds a snapshot that the program is to
+     * restore by itself. Returns false if the job must not run.
+     */
+    bool (*choose_start)(uint64_t *snapshot);
+
     /* Whether a capture would be refused now, and why. Asked every few seconds, while the program
      * runs. */
     bool (*find_obstacle)(struct error *reason);
@@ -66,4 +72,9 @@ struct saver {
 
     /* Ends the writer and removes what was not committed. Harmless when there is neither. */
     void (*abandon)(void);
+
+    /* For the program's own files, from the thread of its callback. The caller frees each path. */
+    int (*open_files)(uint64_t snapshot, char **path, struct error *error);
+    int (*seal_files)(uint64_t snapshot, struct error *error);
+    char *(*find_files)(uint64_t snapshot); /* NULL if the snapshot has none of this rank's */
 };

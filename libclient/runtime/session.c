@@ -17,6 +17,8 @@ enum {
 
 struct session session = {.channel = CHANNEL_CLOSED};
 
+_Atomic bool session_is_open;
+
 struct rank_state {
     bool pmix;
     uint64_t last_snapshot;
@@ -128,6 +130,7 @@ static int send_registration(struct error *error)
     registration.coordinator = session.coordinator;
     registration.rendezvous = session.rendezvous;
     registration.last_round = session.last_round;
+    registration.epoch = session.epoch;
     registration.state = &state;
     registration.saves = session.directory != NULL;
     struct aliases aliases __attribute__((cleanup(aliases_clear))) = aliases_find();

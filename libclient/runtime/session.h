@@ -15,6 +15,7 @@ struct rank_setup {
     int rank;
     int ranks;
     int thread_level;
+    bool may_fence; /* false if the transport makes its own use of PMIx fences */
     const struct transport *transport;
     const struct saver *saver;
 };
@@ -31,12 +32,15 @@ struct session {
     char *saver_obstacle; /* what the saver last found in the way, or NULL */
     uint64_t last_round;
     uint64_t last_snapshot;
+    _Atomic uint64_t epoch; /* of the last fault heard of; any thread may read it */
 
     struct daemon_place place;
     struct channel channel;
 };
 
 extern struct session session;
+/* From joining a job, with or without a daemon, to leaving it. Any thread may read it. */
+extern _Atomic bool session_is_open;
 
 int session_connect(struct error *error);
 /* Waits for the answer. The first one to rank 0 supplies the rendezvous. */

@@ -13,12 +13,14 @@
 enum chore_kind {
     CHORE_ANNOUNCE, /* send whatever must be counted in the bookmark */
     CHORE_DRAIN,
+    CHORE_TELL, /* runs the program's callback; never given to the transport */
 };
 
 struct chore {
     enum chore_kind kind;
     uint64_t round;
     uint64_t quota;
+    uint64_t snapshot;
     bool saving;
     /* Results. */
     uint64_t drained_messages;
@@ -31,6 +33,19 @@ enum chore_state {
     CHORE_DONE,
     CHORE_FAILED,
 };
+
+/* As a snapshot of regions has it; see proto/snapshot.proto. */
+struct stashed_message {
+    uint32_t communicator;
+    uint32_t peers;
+    int source;
+    int tag;
+    uint64_t bytes;
+    const void *payload;
+};
+
+typedef int stash_visitor(const struct stashed_message *message, void *context,
+                          struct error *error);
 
 struct transport {
     /*
@@ -58,4 +73,17 @@ struct transport {
     /* From the agent of a restored process, with the gate shut: recreate everything in the new MPI.
      */
     int (*rebuild)(struct error *error);
+
+    /* The rest is for regions, from inside the gate. */
+
+    /* Describes an operation that the program has begun and not finished, or gives NULL. */
+    const char *(*find_live_operation)(void);
+    /* At ckpt_restore(). Messages can be saved on the communicators that exist now. */
+    void (*number_communicators)(void);
+    /* From the agent, at quiescence. Fails with -ENOTSUP for a message that could not be restored.
+     */
+    int (*list_stash)(stash_visitor *visit, void *context, struct error *error);
+    bool (*can_stash)(const struct stashed_message *message);
+    /* Copies the payload. */
+    void (*stash)(const struct stashed_message *message);
 };

@@ -4,6 +4,8 @@ xxhash_dep = dependency('libxxhash').partial_dependency(compile_args: true, incl
 store_lib = static_library(
   'store',
   'arena.c',
+  'attachments.c',
+  'candidates.c',
   'exits.c',
   'io.c',
   'launch.c',

@@ -172,9 +172,20 @@ int part_writer_finish(struct part_writer *writer, Store__Part *part, struct err
         return result;
     }
     part->bytes = writer->written_bytes;
-    if (fsync(writer->fd) < 0 || close(writer->fd) < 0) {
+    if (fsync(writer->fd) < 0) {
+        return error_from_errno(error, "cannot write %s", writer->path);
+    }
+    int fd = writer->fd;
+    writer->fd = -1;
+    if (close(fd) < 0) {
         return error_from_errno(error, "cannot write %s", writer->path);
     }
     writer->fd = -1;
     return 0;
+}
+
+void part_writer_close(struct part_writer *writer)
+{
+    close_indirect(&writer->fd);
+    writer->fd = -1;
 }

@@ -46,3 +46,6 @@ int part_writer_pace(struct part_writer *writer, struct error *error);
 
 /* Writes the index, syncs and closes the file, and fills in the fields of `part` that locate it. */
 int part_writer_finish(struct part_writer *writer, Store__Part *part, struct error *error);
+
+/* For a writer that shares its process's descriptors. Harmless after part_writer_finish(). */
+void part_writer_close(struct part_writer *writer);

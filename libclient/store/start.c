@@ -9,6 +9,7 @@
 #include "common/memory.h"
 #include "common/text.h"
 #include "config.h"
+#include "libclient/store/candidates.h"
 #include "libclient/store/exits.h"
 #include "libclient/store/launch.h"
 #include "libclient/store/lock.h"
@@ -98,9 +99,33 @@ static void stop_preloading_layer(void)
     setenv("LD_PRELOAD", kept, 1);
 }
 
+/* Whatever else is the matter with the snapshots, the restorer will explain. */
+static bool newest_holds_regions(const char *directory, const struct launch *launch)
+{
+    AUTO_FREE struct candidates *candidates = must_alloc(1, sizeof *candidates);
+    candidates->directory = directory;
+    candidates->kind = STORE__KIND__KIND_REGIONS;
+    candidates->rank = launch_rank();
+    struct error ignored;
+    candidates_find(candidates, launch, &ignored);
+    size_t first = 0;
+    while (first < candidates->count && candidates->items[first].verdict == VERDICT_DAMAGED) {
+        first++;
+    }
+    bool holds = first < candidates->count && candidates->items[first].verdict == VERDICT_GOOD;
+    candidates_clear(candidates);
+    return holds;
+}
+
+bool start_is_from_regions(void)
+{
+    return start_parse_flag(getenv(REGIONS_VARIABLE));
+}
+
 int start_rank(const char *directory, char *const *argv, enum start *start, struct error *error)
 {
     *start = START_PROGRAM;
+    unsetenv(REGIONS_VARIABLE);
     forget_wishes_if_relaunched();
     __attribute__((cleanup(launch_clear))) struct launch launch = launch_describe(argv);
     AUTO_FREE char *encoded = launch_encode(&launch);
@@ -121,6 +146,10 @@ int start_rank(const char *directory, char *const *argv, enum start *start, stru
     result = find_snapshots(directory, wanted, &found, error);
     if (result < 0 || !found) {
         return result;
+    }
+    if (newest_holds_regions(directory, &launch)) {
+        setenv(REGIONS_VARIABLE, "1", 1);
+        return 0;
     }
     stop_preloading_layer();
     execl(RESTORER, RESTORER, directory, (char *)NULL);

@@ -16,6 +16,9 @@
 /* Only snapshots with a smaller id may be restored. */
 #define BELOW_VARIABLE "CKPTD_RESTORE_BELOW"
 
+/* Set by start_rank() when the program is to run from main, and restore its regions. */
+#define REGIONS_VARIABLE "CKPTD_FROM_REGIONS"
+
 enum start {
     START_PROGRAM,
     START_FINISHED, /* the job has run to its end before; the user has been told */
@@ -26,6 +29,8 @@ enum start {
  * If the job is to be continued, this becomes the restorer and does not return.
  */
 int start_rank(const char *directory, char *const *argv, enum start *start, struct error *error);
+
+bool start_is_from_regions(void);
 
 /* A variable's value as a positive whole number, or zero if it is NULL or anything else. */
 uint64_t start_parse_number(const char *text);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/memory.h"
+#include "libclient/store/attachments.h"
 #include "libclient/store/io.h"
 #include "libclient/store/manifest.h"
 
@@ -166,6 +167,8 @@ static void remove_snapshot(const char *directory, uint64_t id, enum snapshot_st
     for (struct dirent *entry = readdir(entries); entry; entry = readdir(entries)) {
         if (is_snapshot_file(entry->d_name)) {
             unlinkat(fd, entry->d_name, 0);
+        } else {
+            attachments_remove(path, entry->d_name);
         }
     }
     closedir(entries);

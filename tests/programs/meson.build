@@ -3,6 +3,9 @@
 
 # NAME: its sources.
 mpi_programs = {
+  'api-listener': files('api/listener.c'),
+  'api-misuse': files('api/misuse.c'),
+  'api-safepoints': files('api/safepoints.c'),
   'bench-calls': files('bench/calls.c'),
   'bench-memory': files('bench/memory.c'),
   'cases': files(
@@ -87,7 +90,8 @@ foreach mpi : mpis
       sources,
       include_directories: top_include,
       link_with: support,
-      dependencies: [mpi['dep'], program_deps],
+      dependencies: [mpi['dep'], program_deps, name.startswith('api-') ? client_dep : []],
+      build_rpath: prefix / get_option('libdir'),
     )
     # Meson puts every target in the folder of its meson.build, so MPI/NAME is a hard link.
     custom_target(

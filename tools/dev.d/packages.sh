@@ -63,6 +63,7 @@ packaging_packages=(
 soak_packages=(
   debootstrap
   systemd-container
+  valgrind
 )
 
 # For `tools/dev test --apps`.

@@ -26,8 +26,10 @@ struct comm {
     int peer_count;
     bool is_inter;
     bool is_world_copy;
-    bool is_unborn; /* its MPI_Comm_idup has not completed */
-    bool is_freed;  /* by the program */
+    bool is_unborn;  /* its MPI_Comm_idup has not completed */
+    bool is_freed;   /* by the program */
+    bool is_private; /* a file's, which the program never sees */
+    uint32_t number; /* carry_over.c's */
     uint64_t children;
     uint64_t persistent_collectives; /* ever made on it */
     struct topology *topology;

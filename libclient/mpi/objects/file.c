@@ -115,6 +115,7 @@ int file_open(struct comm *comm, const char *name, int mode, MPI_Info hints, MPI
     }
     /* Before the open, which may fail on some ranks only: all must count the child. */
     struct comm *private = comm_of(comm_adopt_duplicate(context, comm));
+    private->is_private = true;
     depth = gate_unlock();
     result = REAL(File_open, context, name, mode, real_info(hints), &real);
     gate_relock(depth);

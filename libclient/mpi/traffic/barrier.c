@@ -10,6 +10,7 @@
 #include "common/memory.h"
 #include "libclient/mpi/traffic/control.h"
 #include "libclient/runtime/awaited.h"
+#include "libclient/runtime/session.h"
 
 enum {
     MOST_STEPS = 32
@@ -92,6 +93,10 @@ static int take_step(struct barrier *barrier, unsigned step)
     /* Its own token must be out too, or the next rank would wait until this one calls MPI again. */
     while (result == MPI_SUCCESS &&
            (barrier->heard[step] < barrier->entered || !control_is_flushed())) {
+        /* The dead will never come, and what becomes of the others is for the MPI to say. */
+        if (barrier->context == END_CONTEXT && session.epoch > 0) {
+            return MPI_ERR_OTHER;
+        }
         bool handled;
         result = control_poll(&handled);
         if (!handled) {

@@ -9,6 +9,7 @@
 #include "libclient/mpi/traffic/control.h"
 #include "libclient/mpi/traffic/progress.h"
 #include "libclient/mpi/traffic/synchronous.h"
+#include "libclient/runtime/events.h"
 
 #define LIMIT_VARIABLE "CKPTD_STASH_LIMIT"
 #define DEFAULT_LIMIT_BYTES (UINT64_C(1) << 30)
@@ -123,7 +124,10 @@ static int check_limit(struct error *error)
 
 static int match(const struct chore *chore, struct error *error)
 {
-    int result = take_envelopes(chore->quota, error);
+    int result = events_drain(error);
+    if (result == 0) {
+        result = take_envelopes(chore->quota, error);
+    }
     if (result < 0 || counter_read(&ledger.received) < chore->quota) {
         return result;
     }

@@ -41,6 +41,20 @@ int message_probe(struct comm *comm, int source, int tag, struct message **messa
     return MPI_SUCCESS;
 }
 
+struct message *message_from_payload(struct comm *comm, MPI_Status status, const void *payload)
+{
+    uint64_t bytes = status_bytes(&status);
+    struct message *message = must_alloc(1, sizeof *message);
+    message->comm = comm;
+    message->status = status;
+    message->state = MESSAGE_STORED;
+    message->payload = bytes > 0 ? must_copy(payload, bytes, 1) : must_alloc(1, 1);
+    list_init(&message->link);
+    messages.stored_bytes += bytes;
+    ledger_hold(bytes);
+    return message;
+}
+
 static void free_message(struct message *message)
 {
     uint64_t bytes = status_bytes(&message->status);

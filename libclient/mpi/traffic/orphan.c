@@ -28,6 +28,7 @@ static void release_if_complete(struct orphanage *orphanage, struct request *req
         REAL(Request_free, &request->object.real.request);
     }
     list_remove(&request->object.link);
+    request->is_orphan = false;
     orphanage->count--;
     request_release(request);
 }
@@ -44,6 +45,7 @@ void orphanage_add(struct orphanage *orphanage, struct request *request)
 {
     list_remove(&request->object.link);
     list_append(&orphanage->requests, &request->object.link);
+    request->is_orphan = true;
     orphanage->count++;
     release_if_complete(orphanage, request);
     if (orphanage->count >= orphanage->next_visit) {

@@ -57,6 +57,7 @@ struct request {
     enum request_state state;
     enum send_mode mode;
     bool is_persistent;
+    bool is_orphan;
     bool is_counted; /* a receive whose message the ledger has already */
     bool is_holding; /* a receive whose message the ledger counts as held */
     uint64_t serial; /* a receive's place in the order of posting */

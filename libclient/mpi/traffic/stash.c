@@ -120,3 +120,19 @@ uint64_t stash_count_successors(const struct message *message)
     const struct stash_place *place = &message->place;
     return place->queues[BY_ENVELOPE]->arrivals - 1 - place->number + place->overtaken_by;
 }
+
+int stash_for_each(const struct comm *comm, int (*visit)(const struct message *, void *),
+                   void *context)
+{
+    struct queue *queue = map_get(&comm->stash, key_of(MPI_ANY_SOURCE, MPI_ANY_TAG));
+    if (!queue) {
+        return 0;
+    }
+    LIST_FOR_EACH (link, &queue->waiting) {
+        int result = visit(message_at(link, BY_ARRIVAL), context);
+        if (result < 0) {
+            return result;
+        }
+    }
+    return 0;
+}

@@ -26,3 +26,7 @@ void stash_note_receive(const struct request *receive);
 
 /* How many messages with the same envelope have arrived after this one. */
 uint64_t stash_count_successors(const struct message *message);
+
+/* Those that are not claimed, oldest first, until one gives a negative result. */
+int stash_for_each(const struct comm *comm, int (*visit)(const struct message *, void *),
+                   void *context);

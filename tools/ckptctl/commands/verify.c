@@ -4,6 +4,7 @@
 
 #include "common/memory.h"
 #include "common/size.h"
+#include "libclient/store/attachments.h"
 #include "libclient/store/manifest.h"
 #include "libclient/store/part_reader.h"
 #include "libclient/store/store.h"
@@ -21,6 +22,9 @@ static int verify_part(const char *directory, const Store__Manifest *manifest, u
         result = part_reader_verify(&reader, error);
     }
     part_reader_close(&reader);
+    if (result == 0) {
+        result = attachments_verify(directory, manifest->id, rank, manifest->parts[rank], error);
+    }
     return result;
 }
 

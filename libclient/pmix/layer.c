@@ -1,0 +1,103 @@
+/*
+ * The layer for a program without MPI. The program counts and drains its own messages. Its ranks
+ * find each other through the launcher's PMIx, and their bookmarks travel over the daemons' links.
+ */
+#include "libclient/api/layer.h"
+
+#include <stdlib.h>
+
+#include "libclient/image/imager.h"
+#include "libclient/pmix/peers.h"
+#include "libclient/regions/saver.h"
+#include "libclient/runtime/agent.h"
+#include "libclient/runtime/events.h"
+#include "libclient/runtime/gate.h"
+
+static bool is_needless(const struct chore *chore)
+{
+    return chore->kind == CHORE_ANNOUNCE || counter_read(&ledger.received) == chore->quota;
+}
+
+static enum chore_state advance(struct chore *chore)
+{
+    uint64_t received = counter_read(&ledger.received);
+    if (chore->kind == CHORE_DRAIN && received < chore->quota && events_drain(&chore->error) < 0) {
+        return CHORE_FAILED;
+    }
+    chore->drained_messages += counter_read(&ledger.received) - received;
+    if (chore->kind == CHORE_DRAIN && counter_read(&ledger.received) > chore->quota) {
+        error_format(&chore->error, "has counted more messages than were sent to it");
+        return CHORE_FAILED;
+    }
+    return is_needless(chore) ? CHORE_DONE : CHORE_PENDING;
+}
+
+static void do_nothing(void)
+{
+}
+
+static const char *find_no_operation(void)
+{
+    return NULL;
+}
+
+/* What its drain function keeps, the program protects itself. */
+static int list_no_stash(stash_visitor *visit, void *context, struct error *error)
+{
+    (void)visit;
+    (void)context;
+    (void)error;
+    return 0;
+}
+
+static bool cannot_stash(const struct stashed_message *message)
+{
+    (void)message;
+    return false;
+}
+
+static const struct transport transport = {
+    .broadcast = peers_broadcast,
+    .maximum = peers_maximum,
+    .is_needless = is_needless,
+    .advance = advance,
+    .conclude = do_nothing,
+    .progress = do_nothing,
+    .find_live_operation = find_no_operation,
+    .number_communicators = do_nothing,
+    .list_stash = list_no_stash,
+    .can_stash = cannot_stash,
+};
+
+void layer_enrol_thread(void)
+{
+    gate_enrol();
+}
+
+int layer_open(struct error *error)
+{
+    struct rank_setup setup = {.transport = &transport, .saver = snapshot_saver()};
+    int result = peers_open(&setup.rank, &setup.ranks, error);
+    if (result < 0) {
+        return result;
+    }
+    ledger_open(setup.ranks);
+    if (agent_start(&setup) == JOIN_FATAL) {
+        peers_close();
+        exit(EXIT_FAILURE);
+    }
+    return 0;
+}
+
+/* The rank leaves by itself: it cannot wait for the others in a way that a round could stop. */
+void layer_close(void)
+{
+    if (!gate_thread.enrolled) {
+        gate_enrol();
+    }
+    const char *outer = gate_enter("ckpt_transport_close");
+    agent_stop();
+    gate_leave(outer);
+    peers_close();
+    imager_mpi_finalized();
+}

@@ -1,0 +1,17 @@
+/*
+ * The few collectives that joining a job takes, made of PMIx fences. A process that no launcher
+ * started is a job of one.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/error.h"
+
+int peers_open(int *rank, int *ranks, struct error *error);
+void peers_close(void);
+
+/* The other ranks would wait for ever, so a failure ends the process, as an MPI's would. */
+void peers_broadcast(void *bytes, size_t size, int root);
+void peers_maximum(uint64_t *values, size_t count);
