@@ -1,4 +1,6 @@
 subdir('unit')
 subdir('sim')
+subdir('fuzz')
+subdir('scale')
 subdir('programs')
 subdir('harness')

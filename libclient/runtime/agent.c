@@ -43,6 +43,7 @@ static void answer_query(const Wire__Query *query)
     Wire__QueryAnswer answer = WIRE__QUERY_ANSWER__INIT;
     answer.serial = query->serial;
     answer.status = readings_of_status(query->channels);
+    readings_name_contexts(answer.status, query);
     if (query->extras) {
         answer.status->profile = query->extras->profile ? reporter_read_totals() : NULL;
         timeline_read(query->extras->rounds, answer.status);

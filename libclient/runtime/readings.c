@@ -87,6 +87,17 @@ Wire__RankStatus *readings_of_status(bool with_channels)
     return status;
 }
 
+void readings_name_contexts(Wire__RankStatus *status, const Wire__Query *query)
+{
+    status->n_context_names = query->n_contexts;
+    status->context_names = must_alloc(query->n_contexts, sizeof(char *));
+    for (size_t i = 0; i < query->n_contexts; i++) {
+        char name[TALLY_NAME_SIZE];
+        align_name_context(query->contexts[i], name);
+        status->context_names[i] = must_copy_text(name);
+    }
+}
+
 void readings_add_tallies(Wire__Report *report)
 {
     AUTO_FREE struct tally_reading *tallies = align_read_tallies(&report->n_counts);

@@ -16,6 +16,8 @@ Wire__PeerCounts *readings_of_peers(enum peer_column column);
 Wire__RankStatus *readings_of_status(bool with_channels);
 void readings_free(ProtobufCMessage *message);
 
+void readings_name_contexts(Wire__RankStatus *status, const Wire__Query *query);
+
 /* Fills in the report's counts, which readings_clear_tallies() frees. */
 void readings_add_tallies(Wire__Report *report);
 void readings_clear_tallies(Wire__Report *report);

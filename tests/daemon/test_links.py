@@ -78,6 +78,16 @@ def test_either_daemon_can_be_killed_during_a_hold(pair, victim):
     assert (word(result, "outcome"), result.round) == ("ok", 2)
 
 
+def test_a_node_without_its_coordinator_calls_the_job_failed_at_the_first_death(pair):
+    job = FakeJob([pair[0], pair[1], pair[1]])
+    job.wait("running", pair[1])
+    pair[0].kill()
+    pair[1].await_state("incomplete", "no link to the coordinator")
+    job.ranks[1].client.close()
+    summary = job.wait("finished", pair[1])
+    assert word(summary, "state") == "failed" and "rank 1 died on this node" in summary.detail
+
+
 def test_heartbeats_find_a_frozen_node_and_spare_an_idle_one(start_node):
     nodes = [start_node(host, link_timeout="2s") for host in ("n1", "n2", "n3")]
     job = FakeJob(nodes)

@@ -86,6 +86,14 @@ def test_a_timeout_says_who_waits_for_whom(daemon):
     ]
 
 
+def test_a_timeout_names_a_communicator_that_nobody_is_in_a_call_on(daemon):
+    job = FakeJob([daemon] * 2)
+    for number, rank in job.ranks.items():
+        rank.reports["align"] = {"counts": [{"context": 9, "entered": 2 * number}]}
+    job.ranks[0].status = {"context_names": ["rows"]}
+    assert job.trigger(timeout_ns=SECOND).error.endswith("2 collectives behind on rows")
+
+
 def test_a_stalled_drain_names_the_senders(daemon):
     job = FakeJob([daemon] * 2)
     job.ranks[0].status = {"sent": {"ranks": [1], "counts": [4]}}

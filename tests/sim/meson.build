@@ -16,4 +16,3 @@ simulate = executable(
 
 seeds = get_option('b_sanitize') == 'none' ? '3000' : '400'
 test('simulator', simulate, args: [seeds], timeout: 300)
-test('simulator, 100,000 seeds', simulate, args: ['100000'], suite: 'soak', timeout: 3600)

@@ -1,3 +1,4 @@
 cmocka_dep = dependency('cmocka')
 subdir('common')
+subdir('daemon')
 subdir('store')

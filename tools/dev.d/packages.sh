@@ -83,6 +83,11 @@ lint_packages=(
   shellcheck
 )
 
+fuzz_packages=(
+  clang
+  libclang-rt-dev
+)
+
 is_installed() {
   local name
   for name in ${1//|/ }; do

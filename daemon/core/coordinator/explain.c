@@ -25,7 +25,7 @@ struct clause {
 };
 
 struct communicator {
-    const char *name; /* NULL unless some rank is in a call on it */
+    const char *name; /* NULL if no rank has given it */
     struct rank_list behind;
 };
 
@@ -77,6 +77,10 @@ static void find_laggards(struct explanation *explanation)
             struct communicator *communicator = get_or_add(
                 &explanation->communicators, views[rank]->lags[i]->context, sizeof *communicator);
             rank_list_add(&communicator->behind, rank);
+            const Wire__RankStatus *status = views[rank]->status;
+            if (i < status->n_context_names && *status->context_names[i]) {
+                communicator->name = status->context_names[i];
+            }
         }
     }
     for (uint32_t rank = 0; rank < explanation->ranks; rank++) {

@@ -141,6 +141,12 @@ static void start(struct node *node, bool for_coordinator, uint64_t asker, bool 
     for (size_t i = 0; i < census->count; i++) {
         const struct rank *rank = node->ranks[i];
         census->responses[i].standing = relay_standing(rank);
+        uint64_t contexts[LAGS_KEPT];
+        query.contexts = contexts;
+        query.n_contexts = census->responses[i].standing.lag_count;
+        for (size_t j = 0; j < query.n_contexts; j++) {
+            contexts[j] = census->responses[i].standing.lags[j].context;
+        }
         if (rank->client) {
             census->responses[i].is_due = true;
             census->due++;

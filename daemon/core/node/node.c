@@ -181,11 +181,30 @@ void node_rank_changed(struct rank *rank, const Wire__RankState *state)
     send_roster(rank->node, &rank, 1);
 }
 
+/* With the coordinator out of reach, the local ranks are all that there is to judge by. */
+static void judge_by_own_ranks(struct node *node)
+{
+    struct rank_list dead = {0};
+    for (size_t i = 0; !node->is_linked && i < node->rank_count; i++) {
+        if (node->ranks[i]->presence == WIRE__PRESENCE__PRESENCE_DEAD) {
+            rank_list_add(&dead, node->ranks[i]->number);
+        }
+    }
+    if (dead.count > 0 && !node->summary.stopped) {
+        node->summary.state = WIRE__JOB_STATE__JOB_STATE_FAILED;
+        replace_text(&node->summary.detail,
+                     must_format("%s died on this node; the coordinator could not be reached",
+                                 rank_list_format(&dead).text));
+        requests_review(node);
+    }
+}
+
 static void depart(struct rank *rank, Wire__Presence presence, const char *what_happened)
 {
     rank->presence = presence;
     send_roster(rank->node, &rank, 1);
     detach(rank, what_happened);
+    judge_by_own_ranks(rank->node);
     watch_for_abandonment(rank->node);
 }
 
@@ -222,21 +241,15 @@ static void end_job(struct node *node)
     events_end_job(node->job);
 }
 
-/* The coordinator is out of reach, so the local ranks are all that there is to judge by. */
 static void end_job_unheard(struct node *node)
 {
-    struct rank_list dead = {0};
-    for (size_t i = 0; i < node->rank_count; i++) {
-        if (node->ranks[i]->presence == WIRE__PRESENCE__PRESENCE_DEAD) {
-            rank_list_add(&dead, node->ranks[i]->number);
-        }
+    bool failed = node->summary.state == WIRE__JOB_STATE__JOB_STATE_FAILED;
+    if (!failed) {
+        node->summary.state = WIRE__JOB_STATE__JOB_STATE_FINISHED;
+        replace_text(
+            &node->summary.detail,
+            must_copy_text("this node's ranks have left; the coordinator could not be reached"));
     }
-    bool failed = dead.count > 0 || node->summary.state == WIRE__JOB_STATE__JOB_STATE_FAILED;
-    node->summary.state =
-        failed ? WIRE__JOB_STATE__JOB_STATE_FAILED : WIRE__JOB_STATE__JOB_STATE_FINISHED;
-    replace_text(&node->summary.detail,
-                 must_format("%s died on this node; the coordinator could not be reached",
-                             rank_list_format(&dead).text));
     announce(node, failed ? "failed" : "finished", LOG_LEVEL_INFO,
              "is over: ", node->summary.detail);
     end_job(node);
@@ -286,6 +299,7 @@ void node_unlinked(struct node *node, const char *reason)
         census_lose_link(node);
         requests_lose_link(node);
     }
+    judge_by_own_ranks(node);
     watch_for_abandonment(node);
 }
 

@@ -1,0 +1,14 @@
+# Every build compiles the targets, so that they do not rot. Only clang can link them.
+can_fuzz = cc.get_id() == 'clang' and get_option('b_sanitize') != 'none'
+fuzzed = [daemon_logic_dep, store_dep]
+fuzzers = []
+foreach name : ['configuration', 'handshake', 'messages', 'snapshot', 'words']
+  if can_fuzz
+    fuzzers += executable(name, name + '.c', dependencies: fuzzed, link_args: '-fsanitize=fuzzer')
+  else
+    static_library(name, name + '.c', dependencies: fuzzed)
+  endif
+endforeach
+if can_fuzz
+  alias_target('fuzzers', fuzzers)
+endif

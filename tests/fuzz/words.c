@@ -1,0 +1,51 @@
+/* What users type: durations, sizes, lists of ranks, and names that are shown again. */
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/duration.h"
+#include "common/memory.h"
+#include "common/rank_ranges.h"
+#include "common/size.h"
+#include "common/text.h"
+#include "tests/fuzz/target.h"
+
+static void check_ranges(const char *text)
+{
+    AUTO_FREE uint32_t *bounds = NULL;
+    size_t count = 0;
+    struct error error;
+    if (rank_ranges_parse(text, &bounds, &count, &error) == 0) {
+        REQUIRE(count > 0 && count % 2 == 0);
+        for (size_t i = 0; i < count; i += 2) {
+            REQUIRE(bounds[i] <= bounds[i + 1]);
+        }
+    }
+}
+
+static void check_escaping(const char *text)
+{
+    AUTO_FREE char *escaped = text_escape(text);
+    for (const char *letter = escaped; *letter; letter++) {
+        REQUIRE((unsigned char)*letter >= ' ' && *letter != '\x7f');
+    }
+    AUTO_FREE char *valid = text_make_valid(escaped);
+    REQUIRE(strcmp(valid, escaped) == 0);
+    REQUIRE(text_width(escaped) <= strlen(escaped));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_FREE char *text = strndup(size > 0 ? (const char *)data : "", size);
+    struct error error;
+    uint64_t value = 0;
+    if (duration_parse(text, &value, &error) == 0) {
+        REQUIRE(value <= NS_PER_S * 3600 * 24 * 366 * 10);
+        REQUIRE(*duration_format(value).text);
+    }
+    if (size_parse(text, &value, &error) == 0) {
+        REQUIRE(*size_format(value).text);
+    }
+    check_ranges(text);
+    check_escaping(text);
+    return 0;
+}
