@@ -31,15 +31,32 @@ int frame_reader_feed(struct frame_reader *reader, const void *bytes, size_t siz
     return 0;
 }
 
+/* A large frame's memory must not stay behind with the first bytes of the next. */
+static void shrink(struct frame_reader *reader)
+{
+    enum {
+        WORTH_KEEPING = 4096
+    };
+    size_t available = reader->end - reader->start;
+    if (available == 0) {
+        frame_reader_clear(reader);
+        return;
+    }
+    uint8_t *rest =
+        reader->start > 0 && reader->capacity > WORTH_KEEPING ? malloc(available) : NULL;
+    if (rest) {
+        memcpy(rest, reader->buffer + reader->start, available);
+        free(reader->buffer);
+        *reader = (struct frame_reader){rest, available, 0, available};
+    }
+}
+
 int frame_reader_next(struct frame_reader *reader, size_t limit, struct frame *frame,
                       struct error *error)
 {
     size_t available = reader->end - reader->start;
-    if (available == 0) {
-        /* An idle connection holds no memory. */
-        frame_reader_clear(reader);
-    }
     if (available < FRAME_HEADER_SIZE) {
+        shrink(reader);
         return 0;
     }
     uint32_t header;
@@ -50,6 +67,7 @@ int frame_reader_next(struct frame_reader *reader, size_t limit, struct frame *f
                     size, limit);
     }
     if (available - FRAME_HEADER_SIZE < size) {
+        shrink(reader);
         return 0;
     }
     *frame = (struct frame){reader->buffer + reader->start + FRAME_HEADER_SIZE, size};

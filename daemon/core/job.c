@@ -111,11 +111,16 @@ void link_send(const struct link *link, const Wire__LinkMessage *message)
 {
     if (link->handle) {
         link->job->environment->actions->send_on_link(link->handle, message);
-        return;
+    } else {
+        link_hand_over(link, message_clone(message));
     }
+}
+
+void link_hand_over(const struct link *link, Wire__LinkMessage *message)
+{
     struct letter *letter = must_alloc(1, sizeof *letter);
     letter->for_coordinator = link->leads_to_coordinator;
-    letter->message = message_clone(message);
+    letter->message = message;
     list_append(&link->job->local_mail, &letter->entry);
 }
 

@@ -78,6 +78,8 @@ Wire__Event job_log_news(const struct job *job, struct news news, uint64_t epoch
 void job_identify(struct job *job, Wire__JobSummary *summary);
 
 void link_send(const struct link *link, const Wire__LinkMessage *message);
+/* For a link within this daemon. Takes over a message that message_discard() can free. */
+void link_hand_over(const struct link *link, Wire__LinkMessage *message);
 
 /* The oldest message between this daemon's own halves, which the caller frees; or NULL. */
 Wire__LinkMessage *job_take_local_mail(struct job *job, bool *for_coordinator);

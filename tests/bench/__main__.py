@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import Build, Cluster
 from harness.build import SOURCE_DIR
 
-from . import calls, rounds, snapshots
+from . import calls, rounds, scale, snapshots
 from .figure import Figure
 
 BENCHMARKS = {
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "save": snapshots.saving,
     "incremental": snapshots.incremental,
     "restore": snapshots.restoring,
+    "scale": scale.scale,
 }
 
 

@@ -92,8 +92,19 @@ static void send_drain(const struct round *round, const struct member *member,
     free(quotas.counts);
 }
 
-static void tailor_and_send(const struct round *round, const struct member *member,
-                            Wire__Order order)
+/* The parts are most of a large job's round, in time and in memory, so they are not copied again.
+ */
+static void send_commit(struct round *round, Wire__NodeOrder commit)
+{
+    Wire__LinkMessage *message = message_clone(LINK_MESSAGE(ORDER, order, &commit));
+    message->order->order->parts = round->parts;
+    message->order->order->n_parts = round->part_count;
+    round->parts = NULL;
+    round->part_count = 0;
+    link_hand_over(&round->roster->local->link, message);
+}
+
+static void tailor_and_send(struct round *round, const struct member *member, Wire__Order order)
 {
     bool is_local = member == round->roster->local;
     Wire__NodeOrder for_node = WIRE__NODE_ORDER__INIT;
@@ -106,6 +117,8 @@ static void tailor_and_send(const struct round *round, const struct member *memb
         send_reading_fence(round->roster, for_node);
     } else if (order.step == WIRE__STEP__STEP_DRAIN) {
         send_drain(round, member, for_node);
+    } else if (order.step == WIRE__STEP__STEP_COMMIT) {
+        send_commit(round, for_node);
     } else {
         send_to(member, &for_node);
     }
@@ -122,10 +135,6 @@ void orders_send(struct round *round)
     order.must_park = round->plan.hold;
     order.saving = round->plan.save;
     order.snapshot = round->snapshot;
-    if (step == WIRE__STEP__STEP_COMMIT) {
-        order.parts = round->parts;
-        order.n_parts = round->part_count;
-    }
 
     bool for_rank_0 = step == WIRE__STEP__STEP_PREPARE || step == WIRE__STEP__STEP_COMMIT;
     bool is_answered = step != WIRE__STEP__STEP_ABORT && step != WIRE__STEP__STEP_EXIT;

@@ -239,9 +239,7 @@ static void after_commit(struct round *round)
 {
     round->result.snapshot = round->snapshot;
     round->roster->last_snapshot = round->snapshot;
-    for (size_t i = 0; i < round->part_count; i++) {
-        round->result.snapshot_bytes += round->parts[i]->bytes;
-    }
+    round->result.snapshot_bytes = round->part_bytes;
     if (!stays_still(round)) {
         conclude(round, WIRE__OUTCOME__OUTCOME_OK, NULL);
     } else if (round->fault) {
@@ -323,7 +321,8 @@ static void absorb_parts(struct round *round, const Wire__NodeReport *report)
         round->parts = must_alloc(round->result.ranks, sizeof(Wire__SavedPart *));
     }
     for (size_t i = 0; i < report->n_parts && round->part_count < round->result.ranks; i++) {
-        round->parts[round->part_count++] = message_clone(report->parts[i]);
+        round->parts[round->part_count++] = saved_part_clone(report->parts[i]);
+        round->part_bytes += report->parts[i]->bytes;
     }
 }
 

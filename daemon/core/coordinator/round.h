@@ -45,8 +45,9 @@ struct round {
     struct alignment alignment;
     struct quotas quotas;
     uint64_t snapshot;
-    Wire__SavedPart **parts;
+    Wire__SavedPart **parts; /* until the order to commit takes them over */
     size_t part_count;
+    uint64_t part_bytes;
     uint64_t written_bytes;
     uint64_t total_bytes;
     char *fault; /* that came during the commit, which it cannot stop */

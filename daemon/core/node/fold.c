@@ -61,7 +61,7 @@ static int add_part(struct fold *fold, const struct rank *rank, const Wire__Save
     if (!part) {
         return FAIL(error, EBADMSG, "did not say what it saved");
     }
-    Wire__SavedPart *copy = message_clone(part);
+    Wire__SavedPart *copy = saved_part_clone(part);
     copy->rank = rank->number;
     fold->parts = must_resize(fold->parts, fold->part_count + 1, sizeof(Wire__SavedPart *));
     fold->parts[fold->part_count++] = copy;

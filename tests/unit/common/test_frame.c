@@ -43,6 +43,26 @@ UNIT_TEST(an_announced_length_is_checked_and_never_allocated)
 }
 
 /* These bytes are what every release has to understand. */
+UNIT_TEST(a_large_frames_memory_does_not_stay_with_the_start_of_the_next)
+{
+    enum {
+        SIZE = 1 << 20
+    };
+    AUTO_FREE uint8_t *stream = must_alloc(FRAME_HEADER_SIZE + SIZE + 1, 1);
+    frame_write_header(stream, SIZE);
+    struct frame_reader reader = {0};
+    struct frame frame;
+    struct error error;
+    assert_int_equal(frame_reader_feed(&reader, stream, FRAME_HEADER_SIZE + SIZE + 1, &error), 0);
+    assert_int_equal(frame_reader_next(&reader, SIZE, &frame, &error), 1);
+    assert_int_equal(frame_reader_next(&reader, SIZE, &frame, &error), 0);
+    assert_int_equal(reader.capacity, 1);
+    assert_int_equal(frame_reader_feed(&reader, "\0\0\1x", 4, &error), 0);
+    assert_int_equal(frame_reader_next(&reader, SIZE, &frame, &error), 1);
+    assert_memory_equal(frame.data, "x", 1);
+    frame_reader_clear(&reader);
+}
+
 UNIT_TEST(a_greeting_has_a_fixed_encoding)
 {
     static const uint8_t expected[] = {0, 0, 0, 9, 0x0a, 7, 0x08, 1, 0x10, 1, 0x1a, 1, 'x'};
@@ -93,6 +113,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(frames_come_out_whole_however_the_stream_is_cut),
         cmocka_unit_test(an_announced_length_is_checked_and_never_allocated),
+        cmocka_unit_test(a_large_frames_memory_does_not_stay_with_the_start_of_the_next),
         cmocka_unit_test(a_greeting_has_a_fixed_encoding),
         cmocka_unit_test(a_later_body_is_unset_and_garbage_is_refused),
         cmocka_unit_test(versions_must_overlap_or_both_are_named),
