@@ -4,8 +4,16 @@
 
 #include "libclient/api/backend.h"
 
-/* A member is NULL if there is no layer, or if the layer is too old to have it. */
-static struct backend layer;
+static int no_safepoint(void)
+{
+    return 0;
+}
+
+/*
+ * A member is NULL if there is no layer, or if the layer is too old to have it. The one for
+ * safepoints never is, which spares the program's inner loop the test.
+ */
+static struct backend layer = {.safepoint = no_safepoint};
 
 static __attribute__((constructor)) void find_layer(void)
 {
@@ -75,7 +83,7 @@ int ckpt_restore(void)
 
 int ckpt_safepoint(void)
 {
-    return layer.safepoint ? layer.safepoint() : 0;
+    return layer.safepoint();
 }
 
 int ckpt_request(unsigned flags)
