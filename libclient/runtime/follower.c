@@ -87,6 +87,14 @@ static void release_rank(void)
     follower.quiescent = false;
 }
 
+static void abandon_snapshot(void)
+{
+    if (follower.owes_commit || follower.writing) {
+        session.setup.saver->abandon();
+    }
+    follower.owes_commit = false;
+}
+
 static void fail_round(const char *reason, bool refused)
 {
     if (!follower.failed) {
@@ -95,10 +103,13 @@ static void fail_round(const char *reason, bool refused)
         error_format(&follower.failure, "%s", reason);
     }
     release_rank();
-    if (follower.owes_commit || follower.writing) {
-        session.setup.saver->abandon();
+    /*
+     * Rank 0 keeps the snapshot's directory until the round is called off. Without it the other
+     * ranks would fail too, and one of them might be heard before the real cause.
+     */
+    if (!follower.owes_commit) {
+        abandon_snapshot();
     }
-    follower.owes_commit = false;
     follower.writing = false;
     follower.captured = false;
 
@@ -114,6 +125,7 @@ void follower_abort(const char *reason)
 {
     if (follower_is_in_round()) {
         fail_round(reason, false);
+        abandon_snapshot();
     }
 }
 
@@ -511,6 +523,7 @@ void follower_take_order(const Wire__Order *order)
     }
     if (order->step == WIRE__STEP__STEP_ABORT) {
         fail_round("the round was aborted", false);
+        abandon_snapshot();
         return;
     }
     follower.step = order->step;
@@ -534,7 +547,7 @@ void follower_advance(void)
         return;
     }
     if (follower_is_in_round() && clock_now_ns() >= follower.lease_deadline_ns) {
-        fail_round("heard nothing from its daemon in time, and ran on", false);
+        follower_abort("heard nothing from its daemon in time, and ran on");
     }
     if (follower.writing) {
         watch_writer();

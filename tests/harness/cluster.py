@@ -220,6 +220,12 @@ class Cluster:
             except (FileNotFoundError, ProcessLookupError):
                 pass
 
+    def freeze(self, pid):
+        """Returns once every thread has stopped, which is some time after the signal."""
+        self.send_signal([pid], signal.SIGSTOP)
+        threads = os.listdir(self.proc / str(pid) / "task")
+        wait_until(lambda: all(self._stat(tid)[:1] in ([b"T"], []) for tid in threads), "a stop")
+
     def kill(self, process):
         """SIGKILL for a command and all that it started, on every node."""
 

@@ -103,3 +103,18 @@ def test_events_are_followed_from_any_node_to_the_end(cluster, mpi):
         assert [kind for kind in kinds(output) if kind in story] == story
         assert "fan failed" in output
     cluster.ckptctl("events", "other").check(3)
+
+
+def test_abort_ends_the_ranks_with_the_given_status(cluster, mpi):
+    cluster.start_daemon()
+    job = Ledger(cluster, mpi, {"n1": 1, "n2": 2}).started().job
+    assert "3" in job.ckptctl("abort", "--ranks", "1,3").check(1).stderr
+    job.trigger()
+    result = job.ckptctl("abort", "--ranks=1-2", "--status=42", "--reason=bad input", "--json")
+    assert result.check().json["ranks"] == 2
+    job.wait().check(42)
+    job.ckptctl("wait", "--until=finished").check(1)
+    assert job.status()["aborted"]
+    events = job.ckptctl("events").check().stdout
+    assert re.search(r"abort .*bad input", events)
+    assert " fault " in events

@@ -37,6 +37,8 @@ class Scene:
             cluster, mpi, hosts, env={"CKPTD_SOCKET": RELAY_SOCKET}, options=["--dir", SNAPSHOTS]
         ).started()
         self.job = self.ledger.job
+        # Not from the daemons, which see the relays.
+        self.rank_pids = [cluster.pids_named("ledger", node)[0] for node in NODES]
         self.last_snapshot = self.job.trigger()["snapshot"]
 
     def start_daemon(self, node):
@@ -104,13 +106,13 @@ def coordinator_killed(scene, phase):
 
 def rank_frozen(scene, phase):
     scene.catch_round(phase, timeout_s=4)
-    rank = scene.cluster.pids_named("ledger", scene.node)
-    scene.cluster.send_signal(rank, signal.SIGSTOP)
+    rank = scene.rank_pids[NODES.index(scene.node)]
+    scene.cluster.freeze(rank)
     scene.relay.release()
     report = scene.end_round()
     assert report["outcome"] == "timeout"
     assert f"rank {NODES.index(scene.node)}" in report["error"]
-    scene.cluster.send_signal(rank, signal.SIGCONT)
+    scene.cluster.send_signal([rank], signal.SIGCONT)
 
 
 def ckptctl_killed(scene, phase):
@@ -144,6 +146,8 @@ def disk_full(scene, phase):
     assert report["outcome"] == "failed"
     assert "No space left on device" in report["error"]
     filler.unlink()
+    snapshots = scene.cluster.path(SNAPSHOTS)
+    wait_until(lambda: not list(snapshots.glob("*.partial")), "the failed snapshot to be removed")
 
 
 FAULTS = [daemon_killed, coordinator_killed, rank_frozen, ckptctl_killed, link_cut, disk_full]

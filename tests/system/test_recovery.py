@@ -67,3 +67,18 @@ def test_memory_and_descriptors_are_flat_over_10000_rounds(cluster, ledger):
         # The connection of the last ckptctl may be yet to close.
         assert new_count <= old_count + 1
     ledger.finish()
+
+
+def test_wait_does_not_mistake_a_dying_run_for_its_relaunch(cluster, mpi, ledger):
+    """n2 has lost its coordinator, and is slow to conclude that the job is over."""
+    ranks = ledger.job.rank_pids()
+    cluster.freeze(ranks[0])
+    cluster.send_signal(cluster.pids_named("ckptd", "n1"), signal.SIGKILL)
+    wait_until(lambda: ledger.job.status(node="n2")["state"] != "running", "the link to go")
+    waiter = cluster.spawn([cluster.build.ckptctl, "wait", "ledger", "--until=running"], node="n2")
+    ledger.job.status(node="n2")
+    cluster.send_signal(ranks, signal.SIGKILL)
+    ledger.job.ckptctl("wait", "--until=finished", node="n2").check(1)
+    relaunched = Ledger(cluster, mpi, {"n2": 1, "n1": 1})
+    waiter.finish()
+    relaunched.finish()

@@ -30,7 +30,9 @@ struct waiter {
     bool has_looked;
     json_t *earlier_runs; /* as keys: the ids of jobs that had ended before the wait began */
     char *id;             /* once the job has been seen */
-    uint64_t lost_ns;     /* when its daemon last went */
+    bool was_there_first; /* it is older than the wait, so it may be an earlier run */
+    Wire__Message *earlier_failure; /* of such a job; reported unless another comes */
+    uint64_t lost_ns;               /* when that failed, or the job's daemon last went */
 
     bool is_over;
     enum exit_status status;
@@ -76,6 +78,22 @@ static void report(struct waiter *waiter, const Wire__JobList *list)
     conclude(waiter, has_failed ? EXIT_FAILED : EXIT_DONE);
 }
 
+/* A daemon takes a moment to see that a job has died, and by then it may have been relaunched. */
+static bool may_have_successor(const struct waiter *waiter, const Wire__JobList *list)
+{
+    return waiter->until == WIRE__JOB_STATE__JOB_STATE_RUNNING && waiter->was_there_first &&
+           list->n_jobs == 1 && list->jobs[0]->state == WIRE__JOB_STATE__JOB_STATE_FAILED;
+}
+
+static void look_for_successor(struct waiter *waiter, Wire__Message *failure)
+{
+    json_object_set_new(waiter->earlier_runs, waiter->id, json_true());
+    free(waiter->id);
+    waiter->id = NULL;
+    waiter->earlier_failure = failure;
+    waiter->lost_ns = clock_now_ns();
+}
+
 static void wait_at_daemon(struct waiter *waiter, const struct job *job)
 {
     Wire__Wait wait = WIRE__WAIT__INIT;
@@ -92,7 +110,9 @@ static void wait_at_daemon(struct waiter *waiter, const struct job *job)
     Wire__Message *answer = NULL;
     struct error error;
     int result = job_ask(job, &question, &answer, &error);
-    if (result == 0) {
+    if (result == 0 && may_have_successor(waiter, answer->job_list)) {
+        look_for_successor(waiter, answer);
+    } else if (result == 0) {
         report(waiter, answer->job_list);
         message_free(answer);
     } else if (result == -ECONNRESET || result == -ENOENT || result == -ESRCH ||
@@ -125,20 +145,26 @@ static void look(struct waiter *waiter)
     survey_take(&survey);
     survey_filter(&survey, is_candidate, waiter);
     survey_narrow(&survey, waiter->name);
+    bool is_first_look = !waiter->has_looked;
+    bool has_lost_patience = clock_now_ns() > waiter->lost_ns + RETURN_PATIENCE_NS;
     waiter->has_looked = true;
 
     if (survey.job_count > 1) {
         conclude(waiter, survey_choose(&survey, waiter->name));
+    } else if (survey.job_count == 0 && !waiter->id && waiter->earlier_failure &&
+               (is_late || has_lost_patience)) {
+        report(waiter, waiter->earlier_failure->job_list);
     } else if (is_late) {
         time_out(waiter, &survey);
     } else if (survey.job_count == 1) {
         if (!waiter->id) {
             waiter->id = must_copy_text(survey.jobs[0].summary->id);
+            waiter->was_there_first = is_first_look;
         }
         wait_at_daemon(waiter, &survey.jobs[0]);
     } else if (survey.troubled_count > 0 && survey.answered_count == 0) {
         conclude(waiter, survey_choose(&survey, waiter->name));
-    } else if (waiter->id && clock_now_ns() > waiter->lost_ns + RETURN_PATIENCE_NS) {
+    } else if (waiter->id && has_lost_patience) {
         complain("the job and its daemon have gone, and did not say how the job ended");
         conclude(waiter, EXIT_FAILED);
     }
@@ -168,6 +194,7 @@ static enum exit_status run(const struct arguments *arguments)
         usleep((is_eager ? EAGER_INTERVAL_NS : IDLE_INTERVAL_NS) / NS_PER_US);
     }
     json_decref(waiter.earlier_runs);
+    message_free(waiter.earlier_failure);
     free(waiter.id);
     return waiter.status;
 }
