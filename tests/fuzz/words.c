@@ -35,7 +35,7 @@ static void check_escaping(const char *text)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    AUTO_FREE char *text = strndup(size > 0 ? (const char *)data : "", size);
+    AUTO_FREE char *text = must_format("%.*s", (int)size, size > 0 ? (const char *)data : "");
     struct error error;
     uint64_t value = 0;
     if (duration_parse(text, &value, &error) == 0) {

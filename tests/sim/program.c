@@ -11,7 +11,7 @@ static unsigned loads[MOST_RANKS];
 
 static uint32_t everyone(void)
 {
-    return UINT32_MAX >> (MOST_RANKS - world.ranks);
+    return (uint32_t)((UINT64_C(1) << world.ranks) - 1);
 }
 
 static unsigned pick(uint32_t set)
