@@ -190,6 +190,7 @@ static void advance_chore(void)
     struct chore chore = gate.chore;
     uint64_t serial = gate.chore_serial;
     gate.chore_running = true;
+    set_attention(GATE_AT_CHORE, !(gate_attention & GATE_LOCKING));
     pthread_mutex_unlock(&gate.mutex);
 
     lock_if_needed();
@@ -204,6 +205,7 @@ static void advance_chore(void)
 
     pthread_mutex_lock(&gate.mutex);
     gate.chore_running = false;
+    set_attention(GATE_AT_CHORE, false);
     if (serial != gate.chore_serial) {
         pthread_cond_broadcast(&gate.changed);
         doorbell_ring();
@@ -214,6 +216,15 @@ static void advance_chore(void)
             doorbell_ring();
         }
     }
+}
+
+/*
+ * A round can fail in the middle of a chore. At any thread level that may be in the hands of a
+ * thread which only came for MPI_Wtime, and then the one that communicates has to wait for it.
+ */
+static bool is_closed(void)
+{
+    return gate.shut || gate_attention & GATE_AT_CHORE;
 }
 
 static void sleep_until_changed(void)
@@ -245,7 +256,7 @@ static void park(void)
     pthread_mutex_lock(&gate.mutex);
     gate_thread.parked = true;
     doorbell_ring();
-    while (gate.shut) {
+    while (is_closed()) {
         if (chore_wants_thread()) {
             advance_chore();
         } else {
@@ -265,7 +276,7 @@ static void park(void)
 static bool must_park(bool nested)
 {
     atomic_thread_fence(memory_order_seq_cst);
-    return gate.shut && !nested && gate_thread.upcalls == 0;
+    return is_closed() && !nested && gate_thread.upcalls == 0;
 }
 
 void gate_enter_slowly(bool nested)
@@ -489,5 +500,5 @@ void gate_forget_round(void)
 {
     pthread_mutex_init(&gate.mutex, NULL);
     gate.shut = false;
-    set_attention(GATE_IN_ROUND, false);
+    set_attention(GATE_IN_ROUND | GATE_AT_CHORE, false);
 }

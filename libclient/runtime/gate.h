@@ -24,6 +24,8 @@ enum {
     GATE_LOCKING = 1 << 1,
     /* The kernel has no membarrier(), so each call fences for itself. */
     GATE_FENCING = 1 << 2,
+    /* A thread is at a chore, with no lock to keep the others out. */
+    GATE_AT_CHORE = 1 << 3,
     /* Calls are counted and timed: see profile/calls.h. */
     GATE_PROFILING = 1 << 8,
 };

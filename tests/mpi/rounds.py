@@ -1,5 +1,7 @@
 """What the drivers do at a pause point."""
 
+import random
+
 from harness.pauses import wait_until_blocked
 
 ONE_NODE = {"n1": 4}
@@ -33,3 +35,20 @@ def visit_pauses(job, pauses, visit=run_expected_round):
     output = job.finish()
     assert pauses.number > 1, "the program passed no pause point"
     return output
+
+
+def run_rounds_that_give_up(job, count):
+    """
+    Keeps the deadline near the time that a round takes, so that it passes in every phase, and some
+    ranks run on while others are still at work.
+    """
+    timeout_us = 2000
+    outcomes = []
+    for _ in range(count):
+        timeout = f"{round(timeout_us * random.uniform(0.7, 1.3))}us"
+        report = job.ckptctl("trigger", "--json", "--timeout", timeout).json
+        assert report["outcome"] in ("ok", "timeout") and timeout_us < 30e6, report
+        outcomes.append(report["outcome"])
+        timeout_us *= 0.75 if report["outcome"] == "ok" else 1.15
+    assert "timeout" in outcomes
+    job.trigger(*PATIENT)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rounds import PATIENT, visit_pauses
+from rounds import PATIENT, TWO_NODES, run_rounds_that_give_up, visit_pauses
 
 VARIANTS = {
     "plain": ({"n1": 3, "n2": 2}, []),
@@ -42,21 +42,13 @@ def test_storm(cluster, mpi, start, scale, variant, seed):
     }
 
 
-def test_rounds_that_give_up_at_any_point(cluster, mpi, start, scale):
-    """Deadlines so short that they pass in every phase. A failed round must leave no trace."""
-    hosts = {"n1": 2, "n2": 2}
-    command = ["random", "--seed", 7]
+@pytest.mark.parametrize("hosts", [{"n1": 3}, TWO_NODES], ids=["one_node", "two_nodes"])
+def test_rounds_that_give_up_leave_no_trace(cluster, mpi, start, scale, hosts):
+    command = ["random", "--seed", 7, "--onlooker"]
     job, pauses = start(mpi, command, hosts)
-    job.wait_running()
-    outcomes = set()
-    for turn in range(scale(60, 1000)):
-        timeout = f"{50 * 2 ** (turn % 10)}us"
-        outcomes.add(job.ckptctl("trigger", "--json", "--timeout", timeout).json["outcome"])
-        if turn % 10 == 0:
-            job.trigger(*PATIENT)
+    run_rounds_that_give_up(job.wait_running(), scale(100, 2000))
     pauses.stop()
     output = job.finish()
-    assert outcomes - {"ok"} == {"timeout"}
     assert output == bare_output(cluster, mpi, command, hosts, output)
 
 

@@ -2,9 +2,10 @@
  * A seeded random mix of nearly all of MPI, which checks every byte and status that it is given.
  * The checksum that it prints depends only on the seed, the steps, the ranks and the options.
  *
- *     random [--seed N] [--steps N] [--pause-every STEPS] [--threads N] [--io]
+ *     random [--seed N] [--steps N] [--pause-every STEPS] [--threads N] [--io] [--onlooker]
  *
- * Without --steps it runs until the driver says stop.
+ * Without --steps it runs until the driver says stop. An onlooker is a thread that makes only those
+ * calls which programs make from any thread, at any thread level.
  */
 #include "tests/programs/random/engine.h"
 #include "tests/programs/support/pause.h"
@@ -15,12 +16,14 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Ranks meet after this many steps, which bounds the space that buffered sends need. */
 enum {
     STEPS_PER_LAP = 200,
     BUFFER_BYTES_PER_ENGINE = 2 << 20,
-    MAX_THREADS = 8
+    MAX_THREADS = 8,
+    ONLOOKER_INTERVAL_US = 100,
 };
 
 static struct {
@@ -29,6 +32,7 @@ static struct {
     long pause_every;
     long threads;
     bool io;
+    bool onlooker;
 } options = {.seed = 1, .steps = LONG_MAX, .threads = 1};
 
 static const struct {
@@ -100,6 +104,29 @@ static void run_engines(struct engine *engines)
     } while (!agree_to_stop(&engines[0]) && engines[0].step < options.steps);
 }
 
+static _Atomic bool engines_have_stopped;
+
+static void *look_on(void *unused)
+{
+    while (!engines_have_stopped) {
+        int is_main = 1;
+        double before = MPI_Wtime();
+        MPI_Is_thread_main(&is_main);
+        CHECK(!is_main && MPI_Wtime() >= before);
+        usleep(ONLOOKER_INTERVAL_US);
+    }
+    return unused;
+}
+
+static void run_engines_with_onlooker(struct engine *engines)
+{
+    pthread_t onlooker;
+    CHECK_EQUAL(pthread_create(&onlooker, NULL, look_on, NULL), 0);
+    run_engines(engines);
+    engines_have_stopped = true;
+    CHECK_EQUAL(pthread_join(onlooker, NULL), 0);
+}
+
 static void engine_open(struct engine *engine, int number)
 {
     engine->number = number;
@@ -139,6 +166,7 @@ static void parse_options(int argc, char **argv)
         {"pause-every", required_argument, NULL, 'p'},
         {"threads", required_argument, NULL, 't'},
         {"io", no_argument, NULL, 'i'},
+        {"onlooker", no_argument, NULL, 'o'},
         {0},
     };
     for (int letter; (letter = getopt_long(argc, argv, "", known, NULL)) != -1;) {
@@ -158,6 +186,9 @@ static void parse_options(int argc, char **argv)
         case 'i':
             options.io = true;
             break;
+        case 'o':
+            options.onlooker = true;
+            break;
         default:
             CHECK_FAIL("wrong usage");
         }
@@ -168,7 +199,8 @@ static void parse_options(int argc, char **argv)
 int main(int argc, char **argv)
 {
     parse_options(argc, argv);
-    test_init(&argc, &argv, options.threads > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
+    int level = options.onlooker ? MPI_THREAD_FUNNELED : MPI_THREAD_SINGLE;
+    test_init(&argc, &argv, options.threads > 1 ? MPI_THREAD_MULTIPLE : level);
     CHECK(world_size >= 2 && world_size <= MAX_RANKS);
     static char subject[32];
     snprintf(subject, sizeof(subject), "seed %ld", options.seed);
@@ -181,7 +213,7 @@ int main(int argc, char **argv)
     for (int i = 0; i < options.threads; i++) {
         engine_open(&engines[i], i);
     }
-    run_engines(engines);
+    (options.onlooker ? run_engines_with_onlooker : run_engines)(engines);
     uint64_t checksum = 0;
     for (int i = 0; i < options.threads; i++) {
         engine_close(&engines[i]);
