@@ -19,6 +19,7 @@
 #include "libclient/mpi/traffic/completion.h"
 #include "libclient/mpi/traffic/exchange.h"
 #include "libclient/mpi/traffic/generalized.h"
+#include "libclient/mpi/traffic/meeting.h"
 #include "libclient/mpi/traffic/point_to_point.h"
 #include "libclient/mpi/traffic/probe.h"
 #include "libclient/mpi/traffic/retirement.h"

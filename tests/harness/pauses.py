@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .process import TIMEOUT_S, wait_until
 
-# The groups of tests/programs/cases.
+# The groups of tests/programs/cases, but for "threads" and "cut_off", which need more than this.
 CASE_GROUPS = (
     "stash", "delivery", "synchronous", "sends", "requests", "blocked", "collectives", "stragglers",
     "communicators", "objects", "callbacks", "errors", "large_counts", "files", "refusals",

@@ -18,6 +18,8 @@ typedef uintptr_t handle_t;
 #define FAMILY_HANDLES_MOVE true
 #define FAMILY_DELETES_WORLD_ATTRIBUTES (OMPI_MAJOR_VERSION < 5)
 #define FAMILY_FOLLOWS_MPICH_ERRORS false
+/* See traffic/meeting.h. */
+#define FAMILY_MEETS_IN_PUBLIC true
 
 /* Real handles are aligned pointers, so ours are odd. */
 static inline handle_t family_handle(size_t index)
@@ -58,6 +60,7 @@ static inline void status_truncate(MPI_Status *status, uint64_t bytes)
  * calls on arrays of requests, and of matched receives.
  */
 #define FAMILY_FOLLOWS_MPICH_ERRORS true
+#define FAMILY_MEETS_IN_PUBLIC false
 
 /* No real handle has these top six bits: they name an object of kind zero. */
 #define FAMILY_FIRST_HANDLE HANDLE(-0x40000000)

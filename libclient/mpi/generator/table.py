@@ -8,7 +8,7 @@ CLASSES = {
     "local", "blocking", "quiet", "collective", "meeting", "split", "datatype", "journal", "number",
     "own", "within",
 }
-CLAUSES = {"before", "adopt", "then", "check"}
+CLAUSES = {"before", "through", "adopt", "then", "check"}
 
 
 class TableError(Exception):

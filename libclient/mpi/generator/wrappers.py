@@ -112,8 +112,12 @@ class Wrapper:
             self.add(f"MPI_Status *status = file_split_status({self.names[0]});")
             arguments.append("status")
         call = f"result = REAL({', '.join([member, *arguments])});"
-        self.add(*(["unsigned depth = gate_unlock();", call, "gate_relock(depth);"] if unlocks
-                   else [call]))
+        if through := self.entry.clauses.get("through"):
+            self.add(f"result = {through}({', '.join([*self.names[:-1], arguments[-1]])});")
+        elif unlocks:
+            self.add("unsigned depth = gate_unlock();", call, "gate_relock(depth);")
+        else:
+            self.add(call)
         for output in self.outputs if self.entry.clauses.get("adopt") != "none" else []:
             self.add(f"if (result == MPI_SUCCESS && {output.name}) {{",
                      f"    *{output.name} = {self.adoption(output)};", "}")

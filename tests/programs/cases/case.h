@@ -58,6 +58,7 @@ extern const struct test_case large_count_cases[];
 extern const struct test_case file_cases[];
 extern const struct test_case refusal_cases[];
 extern const struct test_case process_cases[];
+extern const struct test_case cut_off_cases[];
 extern const struct test_case crowd_cases[];
 extern const struct test_case thread_cases[];
 

@@ -30,6 +30,7 @@ static const struct {
     {"refusals", refusal_cases},
     {"processes", process_cases},
     {"crowds", crowd_cases},
+    {"cut_off", cut_off_cases},
     {"threads", thread_cases},
 };
 

@@ -152,6 +152,59 @@ static void receiver_outside_with_message_to_drain(void)
     }
 }
 
+/*
+ * For these two calls Open MPI sends ordinary messages on the program's communicator. If the
+ * bystander is still in a drain that rank 0 has given up, it must leave them alone.
+ */
+static void meet_a_rank_that_has_yet_to_drain(const char *function, bool from_group)
+{
+    MPI_Comm twin;
+    MPI_Comm_dup(MPI_COMM_WORLD, &twin);
+    meet();
+    if (world_rank == OTHER_SENDER) {
+        post(twin, BYSTANDER, TAG, 1, SMALL);
+    }
+    expect_timeout("");
+    (world_rank == BYSTANDER ? pause_outside : pause_polling)();
+    expect_timeout("");
+    if (world_rank == 0) {
+        pause_inside(function);
+    } else {
+        (world_rank == BYSTANDER ? pause_outside : pause_polling)();
+    }
+    if (world_rank == 0 || world_rank == BYSTANDER) {
+        MPI_Comm comm;
+        MPI_Group world;
+        MPI_Group pair;
+        MPI_Comm_group(MPI_COMM_WORLD, &world);
+        MPI_Group_incl(world, 2, (const int[]){BYSTANDER, 0}, &pair);
+        if (from_group) {
+            MPI_Comm_create_group(MPI_COMM_WORLD, pair, TAG, &comm);
+        } else {
+            MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, reversed(world_rank), TAG,
+                                 &comm);
+        }
+        MPI_Group_free(&pair);
+        MPI_Group_free(&world);
+        MPI_Comm_free(&comm);
+    }
+    pause_polling();
+    if (world_rank == BYSTANDER) {
+        receive(twin, OTHER_SENDER, TAG, 1, SMALL);
+    }
+    MPI_Comm_free(&twin);
+}
+
+static void group_with_a_rank_that_has_yet_to_drain(void)
+{
+    meet_a_rank_that_has_yet_to_drain("MPI_Comm_create_group", true);
+}
+
+static void bridge_to_a_rank_that_has_yet_to_drain(void)
+{
+    meet_a_rank_that_has_yet_to_drain("MPI_Intercomm_create", false);
+}
+
 const struct test_case straggler_cases[] = {
     CASE(open_allreduce),
     CASE(open_communicator_creation),
@@ -161,5 +214,12 @@ const struct test_case straggler_cases[] = {
     CASE(different_persistent_ones_started),
     CASE(root_has_run_ahead_and_freed),
     CASE(receiver_outside_with_message_to_drain),
+    END_OF_CASES,
+};
+
+/* For a driver of their own, which cuts the bystander off from its daemon. */
+const struct test_case cut_off_cases[] = {
+    CASE(group_with_a_rank_that_has_yet_to_drain),
+    CASE(bridge_to_a_rank_that_has_yet_to_drain),
     END_OF_CASES,
 };

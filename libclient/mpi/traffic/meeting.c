@@ -1,0 +1,63 @@
+#include "libclient/mpi/traffic/meeting.h"
+
+#include "libclient/mpi/objects/comm.h"
+
+/* Tag zero carries the control messages. */
+enum {
+    FIRST_PRIVATE_TAG = 1
+};
+
+struct venue {
+    MPI_Comm real;
+    int tag;
+};
+
+static int highest_tag(void)
+{
+    const int *highest = NULL;
+    int found = 0;
+    REAL(Comm_get_attr, PREDEFINED(MPI_COMM_WORLD), MPI_TAG_UB, (void *)&highest, &found);
+    return found ? *highest : 0;
+}
+
+/*
+ * Threads may be in several such calls at once, which differ in the communicator or in the tag. A
+ * call that is invalid stays where it is, for the MPI to complain of.
+ */
+static struct venue choose_venue(MPI_Comm handle, int tag)
+{
+    const struct comm *comm = comm_of(handle);
+    if (!FAMILY_MEETS_IN_PUBLIC || !comm || !comm->local || tag < 0 || tag > highest_tag()) {
+        return (struct venue){real_comm(handle), tag};
+    }
+    uint64_t choices = (uint64_t)highest_tag() - FIRST_PRIVATE_TAG;
+    uint64_t choice = (hash_u64(comm->tally.context) % choices + (uint64_t)tag) % choices;
+    return (struct venue){job.everyone, FIRST_PRIVATE_TAG + (int)choice};
+}
+
+int meeting_of_group(MPI_Comm parent, MPI_Group group, int tag, MPI_Comm *real)
+{
+    struct venue venue = choose_venue(parent, tag);
+    unsigned depth = gate_unlock();
+    int result = REAL(Comm_create_group, venue.real, real_group(group), venue.tag, real);
+    gate_relock(depth);
+    return result;
+}
+
+/* The bridge means something to the leader alone. */
+int meeting_of_leaders(MPI_Comm local, int local_leader, MPI_Comm bridge, int remote_leader,
+                       int tag, MPI_Comm *real)
+{
+    const struct comm *comm = comm_of(bridge);
+    int world_rank = comm ? comm_world_rank(comm, remote_leader) : -1;
+    struct venue venue = {real_comm(bridge), tag};
+    if (world_rank >= 0) {
+        venue = choose_venue(bridge, tag);
+    }
+    int address = job.is_open && venue.real == job.everyone ? world_rank : remote_leader;
+    unsigned depth = gate_unlock();
+    int result = REAL(Intercomm_create, real_comm(local), local_leader, venue.real, address,
+                      venue.tag, real);
+    gate_relock(depth);
+    return result;
+}
