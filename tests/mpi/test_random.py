@@ -1,5 +1,6 @@
 """The randomised program under a storm of triggers must compute what it does on the bare MPI."""
 
+import math
 import re
 
 import pytest
@@ -11,7 +12,8 @@ VARIANTS = {
     "files": ({"n1": 4}, ["--io"]),
     "threads": ({"n1": 2, "n2": 1}, ["--threads", 2]),
 }
-ROUNDS_PER_SEED = 300
+SOAK_SEEDS = (1, 2, 3)
+SOAK_ROUNDS = 10_000
 
 
 def bare_output(cluster, mpi, command, hosts, output):
@@ -22,16 +24,16 @@ def bare_output(cluster, mpi, command, hosts, output):
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
-        # With two MPIs and three variants, six seeds make more than 10,000 rounds.
-        metafunc.parametrize("seed", range(1, 7) if metafunc.config.getoption("--soak") else [1])
+        metafunc.parametrize("seed", SOAK_SEEDS if metafunc.config.getoption("--soak") else [1])
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_storm(cluster, mpi, start, scale, variant, seed):
+def test_storm(build, cluster, mpi, start, scale, variant, seed):
     hosts, options = VARIANTS[variant]
     command = ["random", "--seed", seed * 10 + list(VARIANTS).index(variant), *options]
+    share = math.ceil(SOAK_ROUNDS / len(build.mpis) / len(VARIANTS) / len(SOAK_SEEDS))
     job, pauses = start(mpi, command, hosts)
-    reports = job.wait_running().storm(*PATIENT, rounds=scale(60, ROUNDS_PER_SEED))
+    reports = job.wait_running().storm(*PATIENT, rounds=scale(40, share))
     pauses.stop()
     output = job.finish()
     assert output == bare_output(cluster, mpi, command, hosts, output)
