@@ -1,4 +1,4 @@
-install_man('ckptd.8')
+install_man('ckptd.8', 'ckpt-exporter.8')
 
 fill_in = find_program('fill-in')
 generated_pages = [['ckptd.conf', '5', 'settings', files('../systemd/ckptd.conf')]]

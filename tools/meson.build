@@ -1,1 +1,2 @@
 subdir('ckptctl')
+subdir('exporter')

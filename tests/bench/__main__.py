@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import Build, Cluster
 from harness.build import SOURCE_DIR
 
-from . import calls, rounds, scale, snapshots
+from . import calls, rounds, scale, snapshots, telemetry
 from .figure import Figure
 
 BENCHMARKS = {
@@ -22,6 +22,8 @@ BENCHMARKS = {
     "incremental": snapshots.incremental,
     "restore": snapshots.restoring,
     "scale": scale.scale,
+    "profile": telemetry.profiled_calls,
+    "stalled-sinks": telemetry.stalled_sinks,
 }
 
 

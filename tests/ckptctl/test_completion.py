@@ -41,7 +41,8 @@ def test_a_jobs_name_is_quoted_and_never_run(complete, build, tmp_path):
 
 @pytest.mark.parametrize(
     "page, phrase",
-    [("ckptctl", "--hold-limit TIME"), ("ckptd", "--check-config"), ("ckptd.conf", "ports = ")],
+    [("ckptctl", "--hold-limit TIME"), ("ckptd", "--check-config"), ("ckptd.conf", "ports = "),
+     ("ckpt-exporter", "--ldms-library FILE")],
 )
 def test_manual_pages_are_installed_and_well_formed(run, build, page, phrase):
     (file,) = build.prefix.glob(f"share/man/man?/{page}.?")

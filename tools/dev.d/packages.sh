@@ -6,6 +6,7 @@ build_packages=(
   binutils
   gcc
   libc6-dev
+  libevent-dev
   libinih-dev
   libjansson-dev
   libopenmpi-dev
@@ -35,10 +36,12 @@ test_packages=(
   lammps
   libcmocka-dev
   libmpich-dev
+  libtrilinos-kokkos-dev
   mount
   mpich
   munge
   nftables
+  prometheus
   python3-mpi4py
   python3-nacl
   python3-numpy

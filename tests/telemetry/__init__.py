@@ -1,0 +1,1 @@
+"""Profiles, traces and ckpt-exporter."""

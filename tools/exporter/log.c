@@ -1,0 +1,18 @@
+#include "tools/exporter/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "common/memory.h"
+#include "common/text.h"
+
+void log_line(const char *format, ...)
+{
+    char text[2048];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    AUTO_FREE char *escaped = text_escape(text);
+    fprintf(stderr, "ckpt-exporter: %s\n", escaped);
+}
