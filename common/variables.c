@@ -36,6 +36,7 @@ static const char *const known_names[] = {
     /* From one part of ckptd to another. */
     "DAEMON_PROGRAM",
     "FROM_REGIONS",
+    "INHERITED",
     "LAUNCH",
     "RELAUNCH",
     "RESTORE_BELOW",

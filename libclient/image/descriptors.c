@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -52,14 +51,6 @@ static int find_stream(const struct survey *survey, int fd)
         }
     }
     return -1;
-}
-
-/* null, zero, full, random and urandom. */
-static bool is_stateless_device(const struct stat *status)
-{
-    unsigned number = minor(status->st_rdev);
-    return S_ISCHR(status->st_mode) && major(status->st_rdev) == 1 &&
-           (number == 3 || number == 5 || (number >= 7 && number <= 9));
 }
 
 static bool is_finished_pipe(const struct open_file *file)

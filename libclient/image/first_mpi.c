@@ -13,6 +13,7 @@
 #include "libclient/process/mapping_watch.h"
 #include "libclient/process/procfs.h"
 #include "libclient/runtime/half.h"
+#include "libclient/store/launch.h"
 
 struct number_set {
     uint64_t *items;
@@ -94,10 +95,19 @@ static int remember_if_new(int pid, void *set)
     return set_has(&before.children, (uint64_t)pid) ? 0 : remember(pid, set);
 }
 
+static int claim_if_inherited(int fd, void *unused)
+{
+    (void)unused;
+    if (launch_is_inherited(fd)) {
+        descriptor_claim(fd);
+    }
+    return 0;
+}
+
 void first_mpi_note_launcher(void)
 {
     struct error ignored;
-    procfs_each_number("/proc/self/fd", claim_if_new, NULL, &ignored);
+    procfs_each_number("/proc/self/fd", claim_if_inherited, NULL, &ignored);
 }
 
 void first_mpi_before_init(void)

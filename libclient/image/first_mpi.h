@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* As the library is loaded: the pipes and sockets that are open by then are the launcher's. */
+/* As the library is loaded: the launcher's pipes and sockets count as the MPI's. */
 void first_mpi_note_launcher(void);
 
 /* Around MPI_Init. */

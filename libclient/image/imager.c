@@ -172,6 +172,18 @@ static void end_writer(bool keeps_file)
     }
 }
 
+/* Says once why the job's pauses are longer than the user may expect. */
+static void explain_writing_in_place(void)
+{
+    static bool has_explained;
+    if (directory.rank == 0 && !has_explained) {
+        has_explained = true;
+        dprintf(STDERR_FILENO,
+                "ckptd: the job waits while its snapshots are written, because there is "
+                "too little memory to fork, or some that cannot be forked\n");
+    }
+}
+
 static enum capture_result capture(uint64_t snapshot, struct error *error)
 {
     end_writer(false);
@@ -193,6 +205,8 @@ static enum capture_result capture(uint64_t snapshot, struct error *error)
     if (result != CAPTURE_STARTED) {
         *error = *writer->survey.error;
         end_writer(false);
+    } else if (writer->is_in_place && !directory.writes_in_place) {
+        explain_writing_in_place();
     }
     return result;
 }

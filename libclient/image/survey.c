@@ -39,7 +39,7 @@ static int survey_children(struct survey *survey)
 
 static int survey_directory(struct survey *survey)
 {
-    char path[PATH_MAX];
+    char path[PATH_MAX] = "";
     if (machine_syscall(SYS_getcwd, (long)path, sizeof path, 0, 0) < 0 || path[0] != '/') {
         return SURVEY_REFUSE(survey, "the program's working directory has been removed");
     }

@@ -28,9 +28,9 @@ struct writer {
     Store__Part part; /* the writer adds to it */
 
     _Atomic uint64_t progress_bytes;
+    bool is_in_place;
 
     /* The rest is writer.c's. */
-    bool is_in_place;
     uint64_t mapped_pages;
     pid_t parent;
     pid_t pid;

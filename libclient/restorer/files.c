@@ -15,7 +15,6 @@
 
 #define NOBODY UINT32_MAX
 #define CUT_FOLDER "ckptd.cut"
-#define FRESH_REMEDY "put it back as it was, or give --fresh to start over"
 
 /* Ranks freeze one after another, so the later view of a file holds what all have written. */
 static bool is_better_claim(const Store__Part *part, const Store__Claim *claim,
@@ -24,7 +23,7 @@ static bool is_better_claim(const Store__Part *part, const Store__Claim *claim,
     if (claim->whole != best->whole) {
         return claim->whole;
     }
-    if (claim->length != best->length) {
+    if (!claim->whole && claim->length != best->length) {
         return claim->length > best->length;
     }
     return part->captured_unix_ns > best_part->captured_unix_ns;
@@ -69,7 +68,9 @@ static int check_mapped(const Store__File *file, int fd, uint64_t length, struct
     bool is_same = old->len > 0 ? id.size == old->len && memcmp(id.bytes, old->data, id.size) == 0
                                 : has_same_hash(file, fd);
     if (!is_same || length != file->length) {
-        return FAIL(error, ESTALE, "%s has changed since the program loaded it; " FRESH_REMEDY,
+        return FAIL(error, ESTALE,
+                    "%s has changed since the program loaded it; put it back as it was, or give "
+                    "--fresh to start over",
                     file->path);
     }
     return 0;
@@ -89,12 +90,11 @@ static int check_content(const Store__File *file, struct error *error)
     if (length < file->length) {
         return FAIL(error, ESTALE,
                     "%s, which the program has open, has shrunk from %" PRIu64 " to %" PRIu64
-                    " bytes; " FRESH_REMEDY,
+                    " bytes",
                     file->path, file->length, length);
     }
     if (!has_same_hash(file, fd)) {
-        return FAIL(error, ESTALE, "%s, which the program has open, has changed; " FRESH_REMEDY,
-                    file->path);
+        return FAIL(error, ESTALE, "%s, which the program has open, has changed", file->path);
     }
     return 0;
 }
@@ -104,7 +104,7 @@ static int check_writable(const char *path, struct error *error)
 {
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        return FAIL(error, ESTALE, "%s is no longer a plain file; " FRESH_REMEDY, path);
+        return FAIL(error, ESTALE, "%s is no longer a plain file", path);
     }
     AUTO_FREE char *nearest = must_copy_text(path);
     while (access(nearest, W_OK) < 0) {
@@ -139,6 +139,16 @@ static int check_file(const struct files *files, const Store__File *file, struct
     return result == 0 && is_written ? check_writable(file->path, error) : result;
 }
 
+/*
+ * The program may have gone on to rewrite, rename or remove a file that it had open just then. An
+ * older snapshot need not depend on that file.
+ */
+static bool is_the_programs_doing(const Store__File *file, int failure)
+{
+    return file->keeping != STORE__KEEPING__KEEPING_MAPPED &&
+           (failure == -ESTALE || failure == -ENOENT);
+}
+
 enum verdict files_check(const struct files *files, struct error *error)
 {
     const Store__Image *image = files->image;
@@ -147,8 +157,10 @@ enum verdict files_check(const struct files *files, struct error *error)
         if (blob && part_reader_read_blob(files->reader, blob, NULL, error) < 0) {
             return VERDICT_DAMAGED;
         }
-        if (check_file(files, image->files[i], error) < 0) {
-            return VERDICT_REFUSED;
+        int result = check_file(files, image->files[i], error);
+        if (result < 0) {
+            return is_the_programs_doing(image->files[i], result) ? VERDICT_DAMAGED
+                                                                  : VERDICT_REFUSED;
         }
     }
     if (access(image->working_directory, X_OK) < 0) {

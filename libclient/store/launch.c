@@ -1,15 +1,18 @@
 #include "libclient/store/launch.h"
 
+#include <dirent.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "common/map.h"
 #include "common/memory.h"
 #include "libclient/store/io.h"
 
+#define INHERITED_VARIABLE "CKPTD_INHERITED"
 #define MAX_COMMAND_TEXT 300
 #define ELLIPSIS "..."
 
@@ -107,6 +110,45 @@ uint64_t launch_stream_identity(int fd)
 {
     struct stat status;
     return fstat(fd, &status) < 0 ? 0 : hash_u64(hash_u64(status.st_dev) ^ status.st_ino) | 1;
+}
+
+bool is_stateless_device(const struct stat *status)
+{
+    unsigned number = minor(status->st_rdev);
+    return S_ISCHR(status->st_mode) && major(status->st_rdev) == 1 &&
+           (number == 3 || number == 5 || (number >= 7 && number <= 9));
+}
+
+static char *inherited_entry(int fd)
+{
+    return must_format("[%d:%" PRIx64 "]", fd, launch_stream_identity(fd));
+}
+
+void launch_export_inherited(void)
+{
+    AUTO_FREE char *list = must_copy_text("");
+    DIR *entries = opendir("/proc/self/fd");
+    for (struct dirent *entry = NULL; entries && (entry = readdir(entries));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        struct stat status;
+        if (fd >= LAUNCH_STREAMS && fstat(fd, &status) == 0 && !S_ISDIR(status.st_mode) &&
+            !(S_ISREG(status.st_mode) && status.st_nlink > 0) && !is_stateless_device(&status)) {
+            AUTO_FREE char *shorter = list;
+            AUTO_FREE char *added = inherited_entry(fd);
+            list = must_format("%s%s", shorter, added);
+        }
+    }
+    if (entries) {
+        closedir(entries);
+    }
+    setenv(INHERITED_VARIABLE, list, 1);
+}
+
+bool launch_is_inherited(int fd)
+{
+    const char *list = getenv(INHERITED_VARIABLE);
+    AUTO_FREE char *entry = inherited_entry(fd);
+    return list && strstr(list, entry);
 }
 
 uint32_t launch_rank(void)

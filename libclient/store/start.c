@@ -130,6 +130,7 @@ int start_rank(const char *directory, char *const *argv, enum start *start, stru
     __attribute__((cleanup(launch_clear))) struct launch launch = launch_describe(argv);
     AUTO_FREE char *encoded = launch_encode(&launch);
     setenv(LAUNCH_VARIABLE, encoded, 1);
+    launch_export_inherited();
 
     /* Now, since the program may well overwrite the running job's output before MPI_Init. */
     int result = lock_check_free(directory, error);

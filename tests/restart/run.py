@@ -7,12 +7,21 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 from harness.process import TIMEOUT_S
 
 INPUTS = Path(__file__).resolve().parent / "inputs"
 # Which nodes get the first half of the ranks and the second, in each launch.
 PLACEMENTS = (("n1", "n2"), ("n3", "n3"), ("n2", "n4"), ("n4", "n1"), ("n1", "n1"), ("n3", "n2"))
 ONE_NODE = (("n1", "n1"),)
+MPIS = ("openmpi", "mpich", "openmpi5")
+
+
+def quickly_on(*names):
+    """The test runs under these MPIs, and under the others only with --soak."""
+    mpis = [name if name in names else pytest.param(name, marks=pytest.mark.soak) for name in MPIS]
+    return pytest.mark.parametrize("mpi", mpis, indirect=True)
 
 
 class Run:
@@ -30,6 +39,7 @@ class Run:
         self.job = None
         self._placements = itertools.cycle(placements)
         self._orders = cluster.directory / "orders"
+        self._launch_numbers = itertools.count(1)
         self._order_numbers = itertools.count(1)
         self.env = {"TEST_ORDERS": self._orders, **(env or {})}
         self.order(0)
@@ -41,9 +51,12 @@ class Run:
         hosts = {first: ranks}
         if first != second and ranks > 1:
             hosts = {first: ranks - ranks // 2, second: ranks // 2}
+        launch_options = {**self.launch_options, **launch_options}
+        # Daemons remember a killed job for a while, so each launch has a name of its own.
+        launch_options.setdefault("name", f"launch{next(self._launch_numbers)}")
         return self.cluster.launch(
             self.mpi, command or self.command, hosts=hosts, options=[*self.options, *options],
-            env={**self.env, **(env or {})}, **{**self.launch_options, **launch_options},
+            env={**self.env, **(env or {})}, **launch_options,
         )
 
     def start(self, *options, **launch_options):
@@ -53,7 +66,6 @@ class Run:
     def resume(self, snapshot, *options, **launch_options):
         """Starts the command line again, and sees it continue from that snapshot."""
         self.job = self.launch(*options, **launch_options)
-        # First, since the old ranks are gone by then, and no daemon can take them for running.
         self.job.wait_for_output(f"continuing from snapshot {snapshot} ")
         self.job.wait_running()
         return self

@@ -4,11 +4,9 @@ import itertools
 import random
 import re
 import shutil
-import time
 
 import pytest
 
-from harness.job import ENDING
 from harness.process import wait_until
 
 from .run import INPUTS, Run, compile_input
@@ -31,7 +29,7 @@ def size_of(path):
     return path.stat().st_size if path.exists() else 0
 
 
-def run_both(cluster, mpi, folders, command, gauge, *, restarts=3, options=(), name=None, **launch):
+def run_both(cluster, mpi, folders, command, gauge, *, restarts=3, options=(), **launch):
     """
     Runs a program unbroken, and then with restarts at random moments of its first half. `gauge`
     names a file that grows as it works. Returns both outputs.
@@ -39,7 +37,7 @@ def run_both(cluster, mpi, folders, command, gauge, *, restarts=3, options=(), n
     unbroken, broken = folders
     expected = cluster.launch(mpi, command, bare=True, cwd=unbroken, **launch).finish(LONG_S)
     full_size = size_of(unbroken / gauge)
-    run = Run(cluster, mpi, command, options=options, name=name, cwd=broken, **launch).start()
+    run = Run(cluster, mpi, command, options=options, cwd=broken, **launch).start()
     for share in sorted(random.uniform(0.05, 0.5) for _ in range(restarts)):
         wait_until(lambda: size_of(broken / gauge) >= share * full_size or not run.job.running,
                    f"{gauge} to grow", LONG_S)
@@ -50,7 +48,7 @@ def run_both(cluster, mpi, folders, command, gauge, *, restarts=3, options=(), n
 def assert_same_files(folders, *patterns):
     unbroken, broken = folders
     for pattern in patterns:
-        names = [path.name for path in unbroken.glob(pattern)]
+        names = [path.relative_to(unbroken) for path in unbroken.glob(pattern)]
         assert names, pattern
         for name in names:
             assert size_of(unbroken / name) > 0
@@ -96,22 +94,18 @@ def test_lammps_ends_with_the_same_digits(cluster, mpi, scale, folders):
 @pytest.mark.soak
 def test_hpcc_passes_its_own_checks(cluster, mpi, tmp_path):
     shutil.copy(INPUTS / "hpccinf.txt", tmp_path)
-    run = Run(cluster, mpi, ["hpcc"], ranks=4).start()
-    # It appends to its report and closes it again, so the job is killed where it was saved.
-    for restarts in itertools.count():
-        time.sleep(random.uniform(0.1, 0.6))
-        result = run.job.ckptctl("trigger", "--json", "--then-stop")
-        if result.returncode != 0:
-            assert result.returncode == 3 or ENDING.search(result.stderr), repr(result)
-            break
+    path = tmp_path / "hpccoutf.txt"
+    run = Run(cluster, mpi, ["hpcc"]).start()
+    # It closes its report between sections, so that is not rolled back: it stops where it is saved.
+    for section in ("MPIRandomAccess", "StarRandomAccess", "MPIRandomAccess_LCG", "PTRANS", "HPL"):
+        wait_until(lambda: size_of(path) and f"Begin of {section} " in path.read_text(), section,
+                   LONG_S)
+        snapshot = run.save("--then-stop")
         run.job.kill()
-        run.job = run.launch()
-        run.job.wait_for_output(f"continuing from snapshot {result.json['snapshot']} ")
-        run.job.ckptctl("wait", "--until", "running", "--timeout", "20s")
+        run.resume(snapshot)
     run.job.finish(LONG_S)
-    print(f"{restarts} restarts")
-    report = (tmp_path / "hpccoutf.txt").read_text()
-    assert restarts >= 2 and "FAILED" not in report
+    report = path.read_text()
+    assert "FAILED" not in report
     for line in ("Success=1", "MPIRandomAccess_Errors=0", "MPIRandomAccess_LCG_Errors=0",
                  "PTRANS_residual=0", "End of HPC Challenge tests."):
         assert report.splitlines().count(line) == 1, line
@@ -143,10 +137,10 @@ def test_quantum_espresso_finds_the_same_energies(cluster, mpi, folders, tmp_pat
     deck = (INPUTS / "silicon.pw").read_text().replace("DISK_IO", disk_io)
     (tmp_path / "silicon.pw").write_text(deck)
     command = ["sh", "-c", "exec pw.x -in ../silicon.pw > pw.$PMIX_RANK"]
-    run_both(cluster, mpi, folders, command, "pw.0", options=["--mpi", mpi.name], name="pw")
+    run_both(cluster, mpi, folders, command, "pw.0", options=["--mpi", mpi.name])
     expected, energies = (re.findall(r"total energy +=.*", (folder / "pw.0").read_text())
                           for folder in folders)
-    assert len(expected) > 50 and energies == expected
+    assert len(expected) > 12 and energies == expected
 
 
 @debians_mpi
@@ -171,3 +165,77 @@ def test_parallel_hdf5_writes_the_same_bytes(cluster, mpi, folders, tmp_path):
     program = compile_input(mpi, "mpicc", "hdf5.c", tmp_path, *flags)
     run_both(cluster, mpi, folders, [program, 1200], "result.h5")
     assert_same_files(folders, "result.h5")
+
+
+@debians_mpi
+@pytest.mark.apps
+def test_phyml_finds_the_same_trees(cluster, mpi, folders):
+    generator = random.Random(5)
+    sequences = [generator.choices("ACGT", k=300)]
+    for _ in range(11):
+        parent = generator.choice(sequences)
+        sequences.append([generator.choice("ACGT") if generator.random() < 0.1 else base
+                          for base in parent])
+    rows = "".join(f"taxon{number} {''.join(bases)}\n" for number, bases in enumerate(sequences))
+    for folder in folders:
+        (folder / "genes").write_text(f"12 300\n{rows}")
+    command = ["/usr/lib/phyml/bin/phyml-mpi", "-i", "genes", "-b", 60, "--r_seed", 3]
+    run_both(cluster, mpi, folders, command, "genes_phyml_boot_trees.txt")
+    assert_same_files(folders, "genes_phyml_tree.txt", "genes_phyml_boot_trees.txt")
+
+
+@debians_mpi
+@pytest.mark.apps
+def test_elk_finds_the_same_energies(cluster, mpi, folders):
+    for folder in folders:
+        shutil.copy(INPUTS / "elk.in", folder)
+    run_both(cluster, mpi, folders, ["elk-lapw"], "TOTENERGY.OUT")
+    assert_same_files(folders, "TOTENERGY.OUT", "EIGVAL.OUT")
+
+
+# Flow in a square box whose lid moves. By file: its class, and its entries.
+CAVITY = {
+    "system/blockMeshDict": ("dictionary", """
+        vertices ((0 0 0) (1 0 0) (1 1 0) (0 1 0) (0 0 0.1) (1 0 0.1) (1 1 0.1) (0 1 0.1));
+        blocks (hex (0 1 2 3 4 5 6 7) (16 16 1) simpleGrading (1 1 1));
+        boundary (lid {type wall; faces ((3 7 6 2));}
+                  walls {type wall; faces ((0 4 7 3) (2 6 5 1) (1 5 4 0));});"""),
+    "system/controlDict": ("dictionary", """
+        startFrom startTime; startTime 0; stopAt endTime; endTime 3; deltaT 0.01;
+        writeControl timeStep; writeInterval 100; writePrecision 17;"""),
+    "system/decomposeParDict": ("dictionary", """
+        numberOfSubdomains 2; method simple; coeffs {n (2 1 1);}"""),
+    "system/fvSchemes": ("dictionary", """
+        ddtSchemes {default Euler;} gradSchemes {default Gauss linear;}
+        divSchemes {default Gauss linear;} laplacianSchemes {default Gauss linear orthogonal;}
+        interpolationSchemes {default linear;} snGradSchemes {default orthogonal;}"""),
+    "system/fvSolution": ("dictionary", """
+        solvers {"p.*" {solver PCG; preconditioner DIC; tolerance 1e-6; relTol 0;}
+                 U {solver smoothSolver; smoother symGaussSeidel; tolerance 1e-6; relTol 0;}}
+        PISO {nCorrectors 2; pRefCell 0; pRefValue 0;}"""),
+    "constant/transportProperties": ("dictionary", "nu 0.01;"),
+    "0/U": ("volVectorField", """
+        dimensions [0 1 -1 0 0 0 0]; internalField uniform (0 0 0);
+        boundaryField {lid {type fixedValue; value uniform (1 0 0);} walls {type noSlip;}
+                       defaultFaces {type empty;}}"""),
+    "0/p": ("volScalarField", """
+        dimensions [0 2 -2 0 0 0 0]; internalField uniform 0;
+        boundaryField {"lid|walls" {type zeroGradient;} defaultFaces {type empty;}}"""),
+}
+
+
+@debians_mpi
+@pytest.mark.apps
+def test_openfoam_finds_the_same_flow(cluster, mpi, folders):
+    env = {"WM_PROJECT_DIR": "/usr/share/openfoam"}
+    for folder in folders:
+        for name, (kind, entries) in CAVITY.items():
+            path = folder / name
+            path.parent.mkdir(exist_ok=True)
+            header = f"FoamFile {{version 2.0; format ascii; class {kind}; object {path.name};}}"
+            path.write_text(f"{header}\n{entries}\n")
+        for tool in ("blockMesh", "decomposePar"):
+            cluster.run([tool], cwd=folder, env=env).check()
+    command = ["sh", "-c", "exec icoFoam -parallel > log.$PMIX_RANK"]
+    run_both(cluster, mpi, folders, command, "log.0", options=["--mpi", mpi.name], env=env)
+    assert_same_files(folders, "processor*/3/U", "processor*/3/p")

@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from .run import ONE_NODE, Run, describe_files, flip_byte
+from .run import ONE_NODE, Run, describe_files, flip_byte, quickly_on
 
 CHURN = ["restart-churn", 4]
 
@@ -66,6 +66,7 @@ def test_from_goes_back_and_a_relaunch_ignores_it(cluster, mpi):
     run.resume(4, "--fresh", env={"CKPTD_RELAUNCH": 1}).finish()
 
 
+@quickly_on("mpich")
 def test_all_ranks_fall_back_past_damage(cluster, mpi):
     run = saved_run(cluster, mpi, 5, ranks=3)
     flip_byte(run.file(5, rank=2))
@@ -84,6 +85,16 @@ def test_all_ranks_fall_back_past_damage(cluster, mpi):
     run.finish()
 
 
+@pytest.mark.mpis("openmpi")
+def test_a_snapshot_whose_open_file_has_gone_is_passed_over(cluster, mpi, tmp_path):
+    run = Run(cluster, mpi, ["restart-holder", "draft"]).start()
+    assert [run.save(), run.check().save()] == [1, 2]
+    run.crash()
+    (tmp_path / "draft").rename(tmp_path / "final")
+    run.resume(1)
+    assert f"passing over snapshot 2: the program needs {tmp_path}/draft" in run.job.stderr
+
+
 def set_format(manifest, number):
     content = bytearray(manifest.read_bytes()[:-8])
     struct.pack_into("<I", content, 8, number)
@@ -93,6 +104,7 @@ def set_format(manifest, number):
     manifest.write_bytes(content + struct.pack("<Q", checksum))
 
 
+@quickly_on("mpich")
 def test_a_restart_that_cannot_be_right_is_refused(cluster, mpi, tmp_path):
     library = tmp_path / "libextra.so"
     shutil.copy(mpi.program("restart-churn").parent.parent / "libyield.so", library)
@@ -126,6 +138,7 @@ def test_a_restart_that_cannot_be_right_is_refused(cluster, mpi, tmp_path):
     run.resume(2).finish()
 
 
+@quickly_on("openmpi")
 def test_a_directory_in_use_is_refused(cluster, mpi):
     run = Run(cluster, mpi, CHURN).start().check()
     run.save()
@@ -145,7 +158,7 @@ def test_a_snapshot_does_not_need_the_library_that_took_it(cluster, mpi, build, 
     layer = tmp_path / f"libckptclient-{mpi.name}.so"
     shutil.copy(build.lib_dir / layer.name, layer)
     command = ["env", f"LD_PRELOAD={layer}", mpi.program("restart-churn"), 1]
-    run = Run(cluster, mpi, command, options=["--mpi", mpi.name], name="upgraded").start()
+    run = Run(cluster, mpi, command, options=["--mpi", mpi.name]).start()
     snapshot = run.check().save()
     run.crash()
     layer.write_text("another release")

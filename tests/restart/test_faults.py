@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from .run import ONE_NODE, Run
+from .run import ONE_NODE, Run, quickly_on
+
+IN_PLACE = "waits while its snapshots are written"
 
 
 def pick_victim(run, kind, ranks):
@@ -18,6 +20,7 @@ def pick_victim(run, kind, ranks):
     return random.sample(pids, min(len(pids), 1))
 
 
+@quickly_on("mpich")
 def test_sigkill_during_a_save_leaves_a_snapshot_that_restores(cluster, mpi, scale, build):
     run = Run(cluster, mpi, ["restart-churn", 32]).start().check()
     kills = {"rank": 0, "writer": 0, "daemon": 0}
@@ -53,6 +56,7 @@ def test_sigkill_during_a_save_leaves_a_snapshot_that_restores(cluster, mpi, sca
 
 
 @pytest.mark.parametrize("options", [[], ["--sync"]])
+@quickly_on("openmpi")
 def test_a_full_or_unwritable_disk_fails_only_the_round(cluster, mpi, options):
     disk = Path("/run/tmp/disk")
 
@@ -80,7 +84,31 @@ def test_a_full_or_unwritable_disk_fails_only_the_round(cluster, mpi, options):
 
 @pytest.mark.mpis("openmpi")
 def test_memory_that_a_fork_would_lack_is_written_in_place(cluster, mpi):
-    Run(cluster, mpi, ["restart-churn", 8, "dontfork"]).start().check().cycle().finish()
+    run = Run(cluster, mpi, ["restart-churn", 8, "dontfork"]).start().check()
+    run.save()
+    assert IN_PLACE in run.job.stderr
+    run.cycle().finish()
+
+
+@pytest.mark.mpis("openmpi")
+def test_a_tight_memory_cgroup_has_snapshots_written_in_place(cluster, mpi):
+    # Plain files stand in for the controller's, of either version, on this fake node alone.
+    cluster.run(["mount", "-t", "tmpfs", "cgroups", "/sys/fs/cgroup"]).check()
+
+    def set_limit(limit):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            cluster.path(f"/sys/fs/cgroup/{name}").write_text(f"{limit}\n")
+
+    used = 64 << 20
+    cluster.path("/sys/fs/cgroup/memory.stat").write_text(f"anon {used}\ntotal_rss {used}\n")
+    run = Run(cluster, mpi, ["restart-churn", 32], placements=ONE_NODE).start().check()
+    set_limit(3 * used)
+    run.save()
+    assert IN_PLACE not in run.job.stderr
+    set_limit(3 * used // 2)
+    run.save()
+    assert IN_PLACE in run.job.stderr
+    run.cycle().finish()
 
 
 @pytest.mark.mpis("openmpi")

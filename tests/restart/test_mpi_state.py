@@ -4,13 +4,13 @@ import pytest
 
 from harness.pauses import CASE_GROUPS, CASE_RANKS, Pauses, bare_transcripts, wait_until_blocked
 
-from .run import Run
+from .run import Run, quickly_on
 
 # A program can see which ranks share a node.
 TWO_NODES = (("n1", "n2"), ("n3", "n1"), ("n2", "n3"))
 # The programs of these refuse rounds, or start processes of their own.
 UNSAVED_GROUPS = ("refusals", "processes")
-QUICK_GROUPS = ("stash", "synchronous", "requests", "communicators", "objects", "files")
+QUICK_GROUPS = ("synchronous", "communicators", "files")
 GROUPS = [
     group if group in QUICK_GROUPS else pytest.param(group, marks=pytest.mark.soak)
     for group in CASE_GROUPS if group not in UNSAVED_GROUPS
@@ -34,6 +34,7 @@ def restart_at_pauses(run, pauses, every=1):
 
 
 @pytest.mark.parametrize("group", GROUPS)
+@quickly_on("openmpi")
 def test_cases_cannot_tell(cluster, mpi, scale, tmp_path, group):
     command = ["cases", group]
     expected = bare_transcripts(cluster, mpi, command, tmp_path / "bare", {"n1": 2, "n2": 2})
@@ -45,6 +46,7 @@ def test_cases_cannot_tell(cluster, mpi, scale, tmp_path, group):
 
 
 @pytest.mark.parametrize("extras", [[], ["--threads", 2, "--io"]], ids=["plain", "threads-io"])
+@quickly_on("mpich")
 def test_the_random_program_ends_as_it_would_have(cluster, mpi, scale, tmp_path, extras):
     generations = scale(2, 20)
     steps = 100 * generations + 50
@@ -56,6 +58,7 @@ def test_the_random_program_ends_as_it_would_have(cluster, mpi, scale, tmp_path,
     assert "checksum" in expected and run.job.stdout == expected
 
 
+@quickly_on("openmpi", "openmpi5")
 def test_the_random_program_survives_restarts_at_any_moment(cluster, mpi, scale, tmp_path):
     pauses = Pauses(tmp_path / "pauses")
     run = Run(cluster, mpi, ["random", "--seed", 11], ranks=4, env=pauses.environment).start()
@@ -65,6 +68,7 @@ def test_the_random_program_survives_restarts_at_any_moment(cluster, mpi, scale,
     assert "checksum" in run.job.finish()
 
 
+@quickly_on("mpich")
 def test_images_do_not_grow_over_the_generations(cluster, mpi, scale):
     run = Run(cluster, mpi, ["restart-churn", 1]).start().check()
     sizes = []

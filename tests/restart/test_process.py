@@ -7,7 +7,7 @@ import pytest
 
 from harness.process import wait_until
 
-from .run import ONE_NODE, Run, compile_input
+from .run import ONE_NODE, Run, compile_input, quickly_on
 
 THREAD_LEVELS = {"funneled": 1, "multiple": 3}
 # As on a node that has been up for ten more days.
@@ -15,6 +15,7 @@ LATER_CLOCK = ["unshare", "--time", "--monotonic", "864000", "--boottime", "8640
 
 
 @pytest.mark.parametrize("level", THREAD_LEVELS)
+@quickly_on("mpich")
 def test_threads_survive_every_restart(cluster, mpi, scale, level):
     run = Run(cluster, mpi, ["restart-threads", THREAD_LEVELS[level]]).start().check()
     for _ in range(scale(2, 100)):
@@ -31,6 +32,7 @@ def test_threads_do_not_notice_captures(cluster, mpi, scale, options):
     run.finish()
 
 
+@quickly_on("openmpi", "mpich")
 def test_signals_timers_limits_and_clocks_go_on(cluster, mpi):
     run = Run(cluster, mpi, ["restart-state"]).start(launcher_options=LATER_CLOCK).check()
     run.cycle().check()
@@ -56,6 +58,7 @@ def test_a_run_that_a_signal_ends_is_not_finished(cluster, mpi):
 
 
 @pytest.mark.parametrize("options", [[], ["--sync"]])
+@quickly_on("openmpi")
 def test_files_match_the_memory(cluster, mpi, tmp_path, options):
     (tmp_path / "alphabet").write_text(string.ascii_lowercase * 300)
     run = Run(cluster, mpi, ["restart-files"], options=options)
@@ -83,6 +86,7 @@ def test_input_that_is_still_arriving_refuses_the_image(cluster, mpi, tmp_path):
     assert "standard input" in run.job.trigger(outcome="refused")["error"]
 
 
+@quickly_on("openmpi5")
 def test_ranks_that_only_compute_are_saved_at_once(cluster, mpi, tmp_path):
     run = Run(cluster, mpi, ["restart-loner"]).start()
     run.job.wait_for_output("computing", count=run.ranks)
@@ -118,6 +122,7 @@ def cause_of_refusal(run, expected):
     return error if expected in error else None
 
 
+@quickly_on("mpich")
 def test_status_warns_of_an_obstacle_in_a_restored_job(cluster, mpi):
     run = Run(cluster, mpi, ["restart-holder", "socket"]).start().cycle()
     assert run.job.status()["checkpointable"]

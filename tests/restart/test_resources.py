@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from .run import ONE_NODE, Run
+from .run import ONE_NODE, Run, quickly_on
 
 MIB = 1 << 20
 ALLOWANCE = 64 * MIB
@@ -14,6 +14,7 @@ NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 POWERLESS = ["unshare", "--map-user=1000", "--map-group=1000"]
 
 
+@quickly_on("openmpi")
 def test_an_ordinary_user_can_do_it_all(cluster, mpi, monkeypatch):
     program = mpi.program("restart-threads")
     prefix = NOBODY if cluster.run([*NOBODY, "test", "-x", program]).returncode == 0 else POWERLESS
@@ -44,6 +45,7 @@ def peak_bytes(cluster, pid):
 @pytest.mark.parametrize("mebibytes", [
     128, *(pytest.param(size, marks=pytest.mark.soak) for size in (512, 2048))
 ])
+@quickly_on("mpich")
 def test_saving_and_restoring_take_little_memory(cluster, mpi, build, options, mebibytes):
     run = Run(cluster, mpi, ["restart-churn", mebibytes], options=options, placements=ONE_NODE)
     ranks = run.start().check().job.rank_pids()

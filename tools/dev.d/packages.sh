@@ -71,8 +71,11 @@ soak_packages=(
 
 # For `tools/dev test --apps`.
 application_packages=(
+  elk-lapw
   gromacs
   libhdf5-openmpi-dev
+  openfoam
+  phyml
   quantum-espresso
 )
 

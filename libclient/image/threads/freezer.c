@@ -135,6 +135,7 @@ static __attribute__((noinline)) void freeze_program_thread(struct slot *slot,
         answer(slot, SLOT_FROZEN);
     }
     wait_for_thaw(thaws);
+    /* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): a thaw empties the slots. */
     errno = saved_errno;
 }
 

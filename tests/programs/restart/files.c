@@ -65,13 +65,19 @@ static uint64_t *map_shared(int fd)
     return start;
 }
 
+/* Before any library's constructor, and so before the layer's. */
+static void open_early(void)
+{
+    null_fd = open("/dev/null", O_WRONLY);
+}
+static __attribute__((used, section(".preinit_array"))) void (*const early)(void) = open_early;
+
 static void open_all(void)
 {
     char folder[64];
     snprintf(folder, sizeof folder, "rank %d\tnaïve\n\xff", world_rank);
     CHECK(mkdir(folder, 0700) == 0 && chdir(folder) == 0);
     folder_fd = open(".", O_RDONLY | O_DIRECTORY);
-    null_fd = open("/dev/null", O_WRONLY);
 
     appended_fd = create("appended", O_WRONLY);
     CHECK_EQUAL(dup3(appended_fd, HIGH_FD, O_CLOEXEC), HIGH_FD);

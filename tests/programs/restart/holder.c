@@ -1,4 +1,5 @@
-/* holder KIND: at every other order, the last rank takes something that no image can hold. */
+/* holder KIND: at every other order, the last rank takes something, mostly one that no image can
+ * hold. */
 #include <fcntl.h>
 #include <mpi.h>
 #include <signal.h>
@@ -43,6 +44,9 @@ static void take(void)
     } else if (is("large")) {
         fds[0] = open("large", O_RDWR | O_CREAT, 0600);
         CHECK(ftruncate(fds[0], (off_t)2 << 30) == 0);
+    } else if (is("draft")) {
+        fds[0] = open("draft", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+        CHECK_EQUAL(write(fds[0], "text", 4), 4);
     } else if (is("segment")) {
         int id = shmget(IPC_PRIVATE, 4096, 0600);
         segment = shmat(id, NULL, 0);

@@ -253,8 +253,8 @@ int main(int argc, char **argv)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, NULL);
     test_init(&argc, &argv, level);
-    signal(SIGALRM, on_signal);
-    signal(SIGUSR1, on_signal);
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    CHECK(sigaction(SIGALRM, &action, NULL) == 0 && sigaction(SIGUSR1, &action, NULL) == 0);
     FOR_EACH_WORKER(worker)
     {
         pthread_t thread;
