@@ -34,6 +34,7 @@ mpi_programs = {
   'idle': files('idle.c'),
   'ledger': files('ledger.c'),
   'load': files('load.c'),
+  'onlooker': files('onlooker.c'),
   'patterns': files('patterns.c'),
   'restart-churn': files('restart/churn.c', 'restart/orders.c'),
   'restart-files': files('restart/files.c', 'restart/orders.c'),
