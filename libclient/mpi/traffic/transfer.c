@@ -60,7 +60,8 @@ static int pack(const struct request *send, void *packed, MPI_Count bytes)
 {
     const struct transfer *transfer = &send->transfer;
     MPI_Datatype datatype = real_datatype(transfer->datatype);
-    if (bytes <= INT_MAX) {
+    /* MPICH's MPI_Pack takes MPI_BOTTOM for a null pointer. */
+    if (bytes <= INT_MAX && (transfer->buffer != MPI_BOTTOM || !job.is_open)) {
         int position = 0;
         return REAL(Pack, transfer->buffer, (int)transfer->count, datatype, packed, (int)bytes,
                     &position, request_comm(send)->object.real.comm);

@@ -182,6 +182,32 @@ static void null_process(void)
     pause_polling();
 }
 
+/* The layer copies the data of these two. */
+static void copies_from_absolute_addresses(void)
+{
+    static char attached[SMALL * sizeof(int) + MPI_BSEND_OVERHEAD];
+    int peer = reversed(world_rank);
+    int *values = case_payload(world_rank, SMALL);
+    const int length = SMALL;
+    MPI_Aint address;
+    MPI_Datatype absolute;
+    MPI_Get_address(values, &address);
+    MPI_Type_create_hindexed(1, &length, &address, MPI_INT, &absolute);
+    MPI_Type_commit(&absolute);
+    MPI_Buffer_attach(attached, sizeof(attached));
+
+    MPI_Bsend(MPI_BOTTOM, 1, absolute, peer, TAG, MPI_COMM_WORLD);
+    MPI_Sendrecv_replace(MPI_BOTTOM, 1, absolute, peer, OTHER_TAG, peer, OTHER_TAG, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+    CHECK_PAYLOAD(values, peer, SMALL);
+    receive(MPI_COMM_WORLD, peer, TAG, peer, SMALL);
+
+    void *detached;
+    int size;
+    MPI_Buffer_detach(&detached, &size);
+    MPI_Type_free(&absolute);
+}
+
 #if HAVE_MPI_4
 /* The sender's call is half done at the round. The receiver's finds its message in the stash. */
 static void nonblocking_sendrecv(void)
@@ -214,6 +240,7 @@ const struct test_case send_cases[] = {
     CASE(ready_sends),
     CASE(persistent_ring),
     CASE(null_process),
+    CASE(copies_from_absolute_addresses),
 #if HAVE_MPI_4
     CASE(nonblocking_sendrecv),
 #endif
