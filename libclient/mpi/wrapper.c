@@ -30,3 +30,13 @@ void call_count(uint64_t bytes)
 {
     calls_count(gate_current_function(), bytes);
 }
+
+void call_enter_query_slowly(const char *outer, bool is_counted)
+{
+    if (gate_needs_attention() != GATE_PROFILING) {
+        gate_enter_unlocked(outer != NULL);
+    }
+    if (is_counted && calls_are_profiled()) {
+        call_count(0);
+    }
+}

@@ -62,12 +62,18 @@ static inline const char *call_begin(const char *function)
     return CALL_BEGIN(function, 0);
 }
 
-/* For the conversions of handles, which Fortran's bindings make in every call. */
-static inline const char *call_begin_uncounted(const char *function)
+void call_enter_query_slowly(const char *outer, bool is_counted);
+
+/*
+ * For a call that changes nothing in the layer, and so takes no lock. The thread that holds the
+ * lock may be inside a reduction's function, and wait there for a mutex of this one's, such as
+ * Python's.
+ */
+static inline const char *call_begin_query(const char *function, bool is_counted)
 {
     const char *outer = call_mark(function);
     if (UNLIKELY(gate_needs_attention())) {
-        call_enter_slowly(outer);
+        call_enter_query_slowly(outer, is_counted);
     }
     return outer;
 }

@@ -287,6 +287,24 @@ void gate_enter_slowly(bool nested)
     lock_if_needed();
 }
 
+void gate_enter_unlocked(bool nested)
+{
+    if (must_park(nested)) {
+        park();
+    }
+    /* Leaving must not give up the lock of the call that this one is in. */
+    if (gate_thread.lock_depth > 0) {
+        gate_thread.lock_depth++;
+    }
+}
+
+void gate_lock(void)
+{
+    if (gate_thread.lock_depth == 0) {
+        lock_if_needed();
+    }
+}
+
 /* A thread that polls would otherwise win the lock back for ever. */
 static void let_others_lock(void)
 {

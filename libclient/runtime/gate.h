@@ -68,6 +68,9 @@ void gate_enrol(void);
 void gate_set_locking(bool locking);
 
 void gate_enter_slowly(bool nested);
+/* The same, for a call that goes without the lock. It may still take it, with gate_lock(). */
+void gate_enter_unlocked(bool nested);
+void gate_lock(void);
 void gate_leave_slowly(void);
 void gate_idle_slowly(void);
 

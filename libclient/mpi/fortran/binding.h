@@ -16,6 +16,7 @@
 #include "libclient/mpi/wrapper.h"
 
 /* So INTEGERs, LOGICALs, statuses and arrays of them are passed on as they are. */
+// NOLINTNEXTLINE(misc-redundant-expression): it is a macro, which most builds define as int
 _Static_assert(sizeof(MPI_Fint) == sizeof(int), "this MPI's Fortran INTEGER is not C's int");
 
 #define FORTRAN_ALIAS(function, name) \

@@ -203,10 +203,18 @@ class Wrapper:
         else:
             self.emit_number()
 
+    def is_query(self) -> bool:
+        """Whether it only looks handles up, and changes nothing in the layer."""
+        is_plain = not self.entry.clauses and not self.outputs
+        return (self.entry.kind == "local" and is_plain) or self.function.name == "MPI_Wtime"
+
     def beginning(self) -> str:
         name = self.function.name
+        # Fortran's bindings convert in every call, which would swamp a profile.
         if self.entry.kind == "number" or re.match(r"MPI_Status_(c|f|f08)2", name):
-            return f'call_begin_uncounted("{name}")'
+            return f'call_begin_query("{name}", false)'
+        if self.is_query():
+            return f'call_begin_query("{name}", true)'
         return f'CALL_BEGIN("{name}", {self.expand(payload_expression(name))})'
 
     def emit_body(self) -> None:

@@ -251,6 +251,7 @@ int errhandler_call(enum object_kind kind, handle_t owner, int code)
 int errhandler_leave_and_raise(const char *outer, int code, enum object_kind kind, handle_t subject)
 {
     struct verdict verdict;
+    gate_lock();
     if (blamed.subject) {
         verdict = judge(blamed.subject, blamed.code);
         object_release(blamed.subject);

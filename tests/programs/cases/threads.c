@@ -213,6 +213,44 @@ static void traffic_beside_a_blocking_collective(void)
     MPI_Comm_free(&helper.comm);
 }
 
+static void *ask_questions(void *unused)
+{
+    int rank = -1;
+    int size = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Type_size(MPI_INT, &size);
+    CHECK(rank == world_rank && size == sizeof(int) && MPI_Wtime() >= 0);
+    return unused;
+}
+
+/* As a function in Python does, for the interpreter's lock. */
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is MPI's
+static void add_after_another_thread(void *input, void *in_out, int *length, MPI_Datatype *datatype)
+{
+    (void)datatype;
+    struct helper helper;
+    start_helpers(&helper, 1, ask_questions);
+    join_helpers(&helper, 1);
+    for (int i = 0; i < *length; i++) {
+        ((int *)in_out)[i] += ((int *)input)[i];
+    }
+}
+
+static void reduction_waits_for_a_thread_that_calls_mpi(void)
+{
+    MPI_Op op;
+    MPI_Request request;
+    const int one = 1;
+    int sum = 1;
+    MPI_Op_create(add_after_another_thread, true, &op);
+    MPI_Reduce_local(&one, &sum, 1, MPI_INT, op);
+    CHECK_EQUAL(sum, 2);
+    MPI_Iallreduce(&one, &sum, 1, MPI_INT, op, MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQUAL(sum, CASE_RANKS);
+    MPI_Op_free(&op);
+}
+
 const struct test_case thread_cases[] = {
     CASE(helpers_blocked_in_receives),
     CASE(helpers_race_for_the_stash),
@@ -220,5 +258,6 @@ const struct test_case thread_cases[] = {
     CASE(synchronous_send_to_another_thread),
     CASE(requests_outlive_their_threads),
     CASE(traffic_beside_a_blocking_collective),
+    CASE(reduction_waits_for_a_thread_that_calls_mpi),
     END_OF_CASES,
 };
