@@ -23,7 +23,7 @@ enum client_role {
 
 struct client {
     struct environment *environment;
-    void *handle;
+    void *handle; /* NULL while its closing is being handled */
     struct identity identity;
     enum client_role role;
     struct rank *rank; /* for CLIENT_RANK */
@@ -39,7 +39,9 @@ static inline bool identity_may_see(struct identity viewer, uid_t owner)
 
 static inline void client_send(const struct client *client, const Wire__Message *message)
 {
-    client->environment->actions->send_to_client(client->handle, message);
+    if (client->handle) {
+        client->environment->actions->send_to_client(client->handle, message);
+    }
 }
 
 void client_send_failure(const struct client *client, Wire__Problem problem, const char *format,

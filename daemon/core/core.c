@@ -104,13 +104,15 @@ void core_client_closed(struct client *client, uint64_t now_ns)
     client->environment->now_ns = now_ns;
     events_forget_client(client);
     feed_forget_client(client);
+    client->handle = NULL;
+    /* The death comes first, or a hangup could start the next round with this rank in it. */
+    if (client->rank) {
+        struct job *own = client->rank->node->job;
+        node_rank_vanished(client->rank);
+        settle(own);
+    }
     struct job *job;
     while ((job = requests_hang_up_one(client))) {
-        settle(job);
-    }
-    if (client->rank) {
-        job = client->rank->node->job;
-        node_rank_vanished(client->rank);
         settle(job);
     }
     free(client);

@@ -72,6 +72,20 @@ def test_a_death_fails_the_round_and_each_survivor_hears_of_it_once(start_node):
     assert "the job has failed: ranks 2-3 died" in job.trigger().error
 
 
+def test_a_rank_may_die_with_requests_of_its_own_open(daemon):
+    job = FakeJob([daemon] * 2)
+    victim = job.ranks[1].client
+    victim.send(trigger={"hold": "HOLD_WHILE_CONNECTED"})
+    victim.send(trigger={"tag": 2})
+    for _ in "align", "stop", "bookmark", "drain", "quiesce":
+        for rank in job.ranks.values():
+            rank.serve_one()
+    victim.expect("round_result")
+    victim.close()
+    job.ranks[0].serve_until("abort")
+    assert daemon.await_state("failed").detail == "rank 1 died"
+
+
 def test_an_abort_reaches_the_chosen_ranks_from_any_node(start_node):
     nodes = [start_node("n1"), start_node("n2")]
     job = FakeJob([nodes[0], nodes[0], nodes[1], nodes[1]])
