@@ -20,6 +20,10 @@ page still runs, and refuses rounds from its first call on.
 Fortran programs reach the same wrappers through `mpif.h`, `use mpi` and `use mpi_f08`. On Open MPI
 the layer replaces the MPI's bindings, under the names `mpi_send_`, `mpi_send__` and `MPI_SEND`.
 Code compiled with `-fno-underscoring` bypasses them, and cannot run under `ckptctl exec` there.
+
+The C++ bindings that MPI-3 removed (`MPI::Comm`) work where they only call the C functions.
+`MPI::Op::Init` crashes under the layer, and `MPI::ERRORS_THROW_EXCEPTIONS` is refused. Create
+operations, error handlers and attribute keys through the C functions.
 """
 WIDTH = 100
 

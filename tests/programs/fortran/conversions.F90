@@ -141,7 +141,7 @@ contains
       call MPI_Type_free(made(i), error)
     end do
 #ifdef ON_OPENMPI
-    ! MPICH refuses an address that does not fit.
+    ! An address on the stack does not fit in an INTEGER, and Open MPI cuts it short.
     call MPI_Address(cells(2), bounds(2), error)
     call MPI_Address(cells(1), bounds(1), error)
     call note("addresses", [bounds(2) - bounds(1), bounds(4)])
@@ -169,7 +169,7 @@ contains
     call MPI_Alltoallw(MPI_IN_PLACE, counts, offsets, types, cells, counts, offsets, types, &
                        MPI_COMM_WORLD, error)
     call note("transposed", cells)
-    ! With a derived datatype, Open MPI 4's own binding crashes.
+    ! In place and with a derived datatype, Open MPI 4's own binding crashes.
     predefined = MPI_2INTEGER
     call MPI_Ialltoallw(cells, counts, offsets, predefined, back, counts, offsets, predefined, &
                         MPI_COMM_WORLD, request, error)
@@ -241,7 +241,7 @@ contains
     call MPI_Info_get(info, key, len(value), value, found, error)
     call note_text("value", value)
 #ifdef ON_OPENMPI
-    ! MPICH's mpi_f08 fills it with whatever was on the stack.
+    ! Only Open MPI's bindings are the layer's.
     call MPI_Info_get(info, "other", len(value), value, found, error)
     call note_text("untouched", value)
 #endif
