@@ -18,7 +18,7 @@ fuzz_target() {
   if [[ $name == configuration ]]; then
     sed -E 's/^#(\w)/\1/; /^#/d' systemd/ckptd.conf >"$corpus/sample"
   fi
-  if "build-fuzz/tests/fuzz/$name" -max_total_time="$seconds" -timeout=20 -max_len=2048 \
+  if "build-fuzz/tests/fuzz/$name" -max_total_time="$seconds" -timeout=20 -max_len=2048 -len_control=20 \
     -artifact_prefix="build-fuzz/$name-" "$corpus" >"$log" 2>&1; then
     echo "$name: $(tail -n 1 "$log")"
   else
