@@ -8,6 +8,7 @@ from .figure import Figure
 
 MILLION = 1 << 20
 TENTH = 819 * 128  # in whole nodes
+ROUNDS = {"quiesced over links": ["--link"], "saved, with PMIx": ["--pmix", "--save"]}
 
 
 def measure(build, ranks, *options):
@@ -30,12 +31,12 @@ def describe(title, replays):
 def scale(cluster, mpi):
     """The coordinator's CPU time and memory in a round of up to a million simulated ranks."""
     build = cluster.build
-    yield describe("1,048,576 ranks, quiesced over links", measure(build, MILLION, "--link"))
-    whole = measure(build, MILLION, "--pmix", "--save")
-    yield describe("1,048,576 ranks, saved, with PMIx", whole)
-    yield Figure("  their joining", seconds(whole, "join_s"))
-    tenth = measure(build, TENTH, "--pmix", "--save")
-    yield Figure("  against a tenth of the ranks", seconds(whole), seconds(tenth), 12)
+    for title, options in ROUNDS.items():
+        whole = measure(build, MILLION, *options)
+        tenth = measure(build, TENTH, *options)
+        yield describe(f"1,048,576 ranks, {title}", whole)
+        yield Figure("  against a tenth of the ranks", seconds(whole), seconds(tenth), 12)
+    yield Figure("1,048,576 ranks joining", seconds(whole, "join_s"))
     yield describe("16,384 ranks that each send to all", measure(build, 16384, "--dense"))
     yield describe("131,072 ranks, each in 16 communicators of 16",
                    measure(build, 131072, "--communicators=16"))
