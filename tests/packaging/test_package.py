@@ -111,7 +111,7 @@ def service_checkpoints_a_users_job_across_its_restart(machine):
         as_user("ckptctl wait heat --until running --timeout 1m")
         return json.loads(as_user("ckptctl trigger --json"))["snapshot"]
 
-    launch = "mpirun --oversubscribe -n 2 ckptctl exec --require --dir snapshots -- ./heat 30"
+    launch = "mpirun --oversubscribe -n 2 ckptctl exec --require --dir snapshots -- ./heat 60"
     as_user(f"mpicc -o heat {EXAMPLES}/heat.c && setsid --fork {launch} >output 2>&1")
     assert trigger() == 1
     assert machine.run("systemctl is-active ckptd") == "active\n"
@@ -120,6 +120,9 @@ def service_checkpoints_a_users_job_across_its_restart(machine):
 
     machine.run("systemctl reload ckptd && systemctl restart ckptd")
     assert trigger() == 2
+    machine.run("systemctl start ckpt-exporter")
+    scrape = r"exec <>/dev/tcp/127.0.0.1/9788 && printf 'GET /metrics HTTP/1.0\r\n\r\n' >&0 && cat"
+    wait_until(lambda: "heat" in machine.run(f"({scrape}) || true"), "the job among the metrics")
     machine.run("ckptctl wait heat --until finished --timeout 1m")
     assert "step 600" in as_user("cat output")
     assert "heat" in machine.run("journalctl --sync; journalctl --unit ckptd")
