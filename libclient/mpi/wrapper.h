@@ -30,12 +30,12 @@
  * Parts of an MPI, such as its file I/O, call its public functions with real handles. A restored
  * process's MPI cannot: it is in the lower half, and does not see the layer.
  */
-static inline bool call_is_from_mpi(void)
+ALWAYS_INLINE bool call_is_from_mpi(void)
 {
     return UNLIKELY(half_thread.inside_mpi) && !half_restarted;
 }
 
-static inline const char *call_mark(const char *function)
+ALWAYS_INLINE const char *call_mark(const char *function)
 {
     if (UNLIKELY(!gate_thread.enrolled)) {
         layer_enrol_thread();
@@ -69,7 +69,7 @@ void call_enter_query_slowly(const char *outer, bool is_counted);
  * lock may be inside a reduction's function, and wait there for a mutex of this one's, such as
  * Python's.
  */
-static inline const char *call_begin_query(const char *function, bool is_counted)
+ALWAYS_INLINE const char *call_begin_query(const char *function, bool is_counted)
 {
     const char *outer = call_mark(function);
     if (UNLIKELY(gate_needs_attention())) {
@@ -79,7 +79,7 @@ static inline const char *call_begin_query(const char *function, bool is_counted
 }
 
 /* An error is raised on `subject`, or on MPI_COMM_WORLD if that is no valid handle of this kind. */
-static inline int call_end(const char *outer, int result, enum object_kind kind, handle_t subject)
+ALWAYS_INLINE int call_end(const char *outer, int result, enum object_kind kind, handle_t subject)
 {
     if (UNLIKELY(result != MPI_SUCCESS)) {
         return errhandler_leave_and_raise(outer, result, kind, subject);

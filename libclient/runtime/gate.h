@@ -17,6 +17,8 @@
 #include "libclient/runtime/ledger.h"
 
 #define UNLIKELY(condition) __builtin_expect(!!(condition), false)
+/* For the fast path. In a file of hundreds of wrappers, the compiler stops inlining by itself. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 enum {
     GATE_IN_ROUND = 1 << 0,
@@ -74,14 +76,14 @@ void gate_lock(void);
 void gate_leave_slowly(void);
 void gate_idle_slowly(void);
 
-static inline unsigned gate_needs_attention(void)
+ALWAYS_INLINE unsigned gate_needs_attention(void)
 {
     atomic_signal_fence(memory_order_seq_cst);
     return atomic_load_explicit(&gate_attention, memory_order_acquire);
 }
 
 /* The first half of gate_enter(), for a caller that has more to do on the slow path. */
-static inline const char *gate_mark(const char *function)
+ALWAYS_INLINE const char *gate_mark(const char *function)
 {
     const char *outer = atomic_load_explicit(&gate_thread.function, memory_order_relaxed);
     atomic_store_explicit(&gate_thread.function, function, memory_order_relaxed);
@@ -98,7 +100,7 @@ static inline const char *gate_enter(const char *function)
     return outer;
 }
 
-static inline void gate_leave(const char *outer)
+ALWAYS_INLINE void gate_leave(const char *outer)
 {
     atomic_store_explicit(&gate_thread.function, outer, memory_order_release);
     if (UNLIKELY(gate_needs_attention())) {

@@ -6,8 +6,6 @@
 #include "libclient/mpi/traffic/progress.h"
 #include "libclient/mpi/traffic/transfer.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-
 ALWAYS_INLINE int start(struct request *request, enum request_kind kind)
 {
     if (kind == REQUEST_RECEIVE) {
