@@ -1,4 +1,4 @@
-/* A rank's part in a round, after libclient/runtime/follower.c. A change there belongs here too. */
+/* A rank's part in a round, after libclient/runtime/follower.c and its steps. Keep them alike. */
 #pragma once
 
 #include "proto/wire.pb-c.h"

@@ -1,0 +1,10 @@
+/* The steps of a round that make a snapshot. They are called as those in quiescing.h are. */
+#pragma once
+
+#include "proto/wire.pb-c.h"
+
+void saving_prepare(void);
+void saving_advance_capture(void);
+void saving_watch_writer(void);
+void saving_advance_save(void);
+void saving_commit(const Wire__Order *order);
