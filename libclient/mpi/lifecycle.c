@@ -1,10 +1,7 @@
 #include "libclient/mpi/lifecycle.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "common/memory.h"
 #include "libclient/api/layer.h"
 #include "libclient/image/imager.h"
 #include "libclient/mpi/objects/attribute.h"
@@ -21,6 +18,7 @@
 #include "libclient/profile/annotations.h"
 #include "libclient/regions/saver.h"
 #include "libclient/runtime/agent.h"
+#include "libclient/store/start.h"
 
 static void broadcast(void *bytes, size_t size, int root)
 {
@@ -46,31 +44,6 @@ static const struct transport transport = {
     .can_stash = carry_over_can_stash,
     .stash = carry_over_stash,
 };
-
-/* It has reached the program, past any wrapper script, and the program's children do not need it.
- */
-static void stop_preloading(void)
-{
-    const char *preloaded = getenv("LD_PRELOAD");
-    Dl_info self;
-    if (!preloaded || !dladdr(&transport, &self)) {
-        return;
-    }
-    AUTO_FREE char *entries = must_copy_text(preloaded);
-    AUTO_FREE char *kept = must_alloc(strlen(preloaded) + 2, 1);
-    char *end = kept;
-    char *rest = NULL;
-    for (char *entry = strtok_r(entries, ": ", &rest); entry; entry = strtok_r(NULL, ": ", &rest)) {
-        if (strcmp(entry, self.dli_fname) != 0 && !strstr(entry, ANNOTATIONS_LIBRARY)) {
-            end = stpcpy(stpcpy(end, end == kept ? "" : ":"), entry);
-        }
-    }
-    if (*kept) {
-        setenv("LD_PRELOAD", kept, true);
-    } else {
-        unsetenv("LD_PRELOAD");
-    }
-}
 
 int lifecycle_open_traffic(void)
 {
@@ -123,7 +96,8 @@ static int join(void)
 static void before_real_init(void)
 {
     if (!job.is_open) {
-        stop_preloading();
+        /* It has reached the program, past any wrapper script, and children do not need it. */
+        start_stop_preloading();
         imager_before_mpi_init();
     }
 }

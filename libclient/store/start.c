@@ -80,8 +80,7 @@ static int find_snapshots(const char *directory, uint64_t wanted, bool *found, s
     return 0;
 }
 
-/* The restorer is the lower half, and must meet the bare MPI. */
-static void stop_preloading_layer(void)
+void start_stop_preloading(void)
 {
     const char *preloaded = getenv("LD_PRELOAD");
     if (!preloaded) {
@@ -96,7 +95,11 @@ static void stop_preloading_layer(void)
             end = stpcpy(stpcpy(end, end == kept ? "" : ":"), entry);
         }
     }
-    setenv("LD_PRELOAD", kept, 1);
+    if (*kept) {
+        setenv("LD_PRELOAD", kept, 1);
+    } else {
+        unsetenv("LD_PRELOAD");
+    }
 }
 
 /* Whatever else is the matter with the snapshots, the restorer will explain. */
@@ -152,7 +155,8 @@ int start_rank(const char *directory, char *const *argv, enum start *start, stru
         setenv(REGIONS_VARIABLE, "1", 1);
         return 0;
     }
-    stop_preloading_layer();
+    /* The restorer is the lower half, and must meet the bare MPI. */
+    start_stop_preloading();
     execl(RESTORER, RESTORER, directory, (char *)NULL);
     return error_from_errno(error, "cannot continue from the snapshots in %s: cannot run " RESTORER,
                             directory);

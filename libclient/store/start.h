@@ -32,6 +32,9 @@ int start_rank(const char *directory, char *const *argv, enum start *start, stru
 
 bool start_is_from_regions(void);
 
+/* Takes ckptd's libraries out of LD_PRELOAD, and leaves the others. */
+void start_stop_preloading(void);
+
 /* A variable's value as a positive whole number, or zero if it is NULL or anything else. */
 uint64_t start_parse_number(const char *text);
 /* Whether a variable's value turns its option on. */
