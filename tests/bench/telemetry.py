@@ -1,16 +1,18 @@
 """What telemetry costs a job."""
 
 import os
+import signal
+from statistics import median
 
 from harness import wait_until
-from telemetry.exporter import DROPPED, Exporter, program
-from telemetry.ldms import Double
+from telemetry.exporter import DROPPED, PENDING, Exporter, program
 
 from .calls import PRODUCTION, read_batches
 from .figure import Figure
 
 GOALS = {"ping-pong": 1.25, "allreduce": None, "message-rate": None}
-ROUNDS = 200
+TURNS = 15
+ROUNDS_PER_TURN = 40
 
 
 def profiled_calls(cluster, mpi):
@@ -23,16 +25,27 @@ def profiled_calls(cluster, mpi):
 
 
 def stalled_sinks(cluster, mpi):
-    """Rounds beside an exporter whose sinks have stalled, against the same job with no exporter"""
+    """A job's rounds while the exporter's sink is stalled, in turns with while it works"""
     os.mkfifo(cluster.directory / "pipe")
-    server = Double(cluster, "4.5", "stalled")
-    exporter = Exporter(cluster, "--json-lines", "pipe", *server.options)
-    cluster.start_daemon("n2")
+    reader = cluster.spawn(["dd", "if=pipe", "of=/dev/null", "bs=64K"])
+    exporter = Exporter(cluster, "--json-lines", "pipe")
     command = [program(cluster.build, mpi), "flood"]
     options = ["--require", "--profile", "--profile-interval=100ms"]
-    jobs = [cluster.launch(mpi, command, hosts={node: 2}, options=options).wait_running()
-            for node in ("n1", "n2")]
-    wait_until(lambda: exporter.value(DROPPED, at="ldms"), "full queues", interval=0.2)
-    times = [[job.trigger()["total_ns"] / 1e9 for job in jobs] for _ in range(ROUNDS)]
+    job = cluster.launch(mpi, command, options=options).wait_running()
+
+    def round_time():
+        return median(job.trigger()["total_ns"] / 1e9 for _ in range(ROUNDS_PER_TURN))
+
+    stalled, working = [], []
+    for _ in range(TURNS):
+        working.append(round_time())
+        dropped = exporter.value(DROPPED, at="json_lines")
+        cluster.send_signal(cluster.pids_of(reader), signal.SIGSTOP)
+        wait_until(lambda: exporter.value(DROPPED, at="json_lines") > dropped, "a full queue",
+                   interval=0.1)
+        stalled.append(round_time())
+        cluster.send_signal(cluster.pids_of(reader), signal.SIGCONT)
+        reader.popen.send_signal(signal.SIGCONT)
+        wait_until(lambda: exporter.value(PENDING) < 2000, "an empty queue", interval=0.1)
     peak_mb = exporter.peak_memory_bytes() / 1e6
-    yield Figure(f"round, sinks stalled (exporter: {peak_mb:.1f} MB)", *zip(*times))
+    yield Figure(f"round, sink stalled (exporter: {peak_mb:.1f} MB)", stalled, working)
