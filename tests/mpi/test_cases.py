@@ -51,6 +51,13 @@ def test_without_rounds(check_cases):
     check_cases(groups, ONE_NODE, lambda *_: None)
 
 
+@pytest.mark.mpis("mpich")
+def test_a_call_without_a_peer_does_not_upset_later_collectives(cluster, mpi):
+    """With no pauses, so that a persistent and a nonblocking collective run at the same time."""
+    output = cluster.launch(mpi, ["cases", "large_counts"], ranks=4).finish()
+    assert "large_collectives_and_types: passed" in output
+
+
 def test_after_rounds_that_fail_in_the_drain(check_cases, scale):
     """What a failed round has stashed or announced must count in the next, or with no next."""
 

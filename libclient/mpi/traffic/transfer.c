@@ -29,10 +29,26 @@ int transfer_receive_message(struct request *receive, struct message *message)
     return result;
 }
 
+/* MPICH 4.0 is corrupted by freeing a persistent request for MPI_PROC_NULL, and later calls hang.
+ */
+static int check_without_peer(bool is_send, MPI_Comm real, const struct transfer *transfer)
+{
+    struct span span = span_of(transfer->count, real_datatype(transfer->datatype));
+    int result = is_send ? REAL(Send, transfer->buffer, span.count, span.datatype, MPI_PROC_NULL,
+                                transfer->tag, real)
+                         : REAL(Recv, transfer->buffer, span.count, span.datatype, MPI_PROC_NULL,
+                                transfer->tag, real, MPI_STATUS_IGNORE);
+    span_release(span);
+    return result;
+}
+
 /* Making a persistent request has the MPI check every argument, and does nothing else. */
 static int check(bool is_send, const struct comm *comm, const struct transfer *transfer)
 {
     MPI_Comm real = comm->object.real.comm;
+    if (transfer->peer == MPI_PROC_NULL) {
+        return check_without_peer(is_send, real, transfer);
+    }
     MPI_Request request;
     struct span span = span_of(transfer->count, real_datatype(transfer->datatype));
     int result = is_send ? REAL(Send_init, transfer->buffer, span.count, span.datatype,
