@@ -1,5 +1,6 @@
 """The fixtures, markers and options that all system tests share. See docs/testing.md."""
 
+import fnmatch
 import os
 
 import pytest
@@ -37,13 +38,24 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("mpi", list(dict.fromkeys(names)), indirect=True)
 
 
+def is_soak_only(item, patterns):
+    name = item.nodeid.replace("[", ":", 1).removesuffix("]")
+    matches = [line for line in patterns if fnmatch.fnmatchcase(name, line.removeprefix("!"))]
+    listed = bool(matches) and not matches[-1].startswith("!")
+    return listed or item.get_closest_marker("soak")
+
+
 def pytest_collection_modifyitems(config, items):
     known_mpis = {*EXPECTED_MPIS, *load_build(config).mpis}
+
+    lines = (SOURCE_DIR / "tests" / "soak-only.txt").read_text().splitlines()
+    patterns = [line for line in lines if line and not line.startswith("#")]
 
     def is_wanted(item):
         if bool(item.get_closest_marker("apps")) != config.getoption("--apps"):
             return False
-        if item.get_closest_marker("soak") and not config.getoption("--soak"):
+        is_quick = not (config.getoption("--soak") or config.getoption("--apps"))
+        if is_quick and is_soak_only(item, patterns):
             return False
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         return parameters.get("mpi", EXPECTED_MPIS[0]) in known_mpis

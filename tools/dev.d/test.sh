@@ -15,12 +15,13 @@ run_meson_tests() {
     meson test -C "$directory" --no-rebuild --print-errorlogs "$@"
 }
 
+# Tests spend much of their time waiting for launchers, so two run on each core.
 # run_pytest TITLE PYTEST_ARGUMENT...
 run_pytest() {
   local title=$1 report=build/pytest.junit.xml
   shift
   count_suite "$title" "$report" "$python" -m pytest --quiet --junitxml "$report" \
-    --numprocesses "$(nproc)" --maxprocesses 8 --durations 10 "$@"
+    --numprocesses "$((2 * $(nproc)))" --maxprocesses 8 --durations 10 "$@"
 }
 
 # A report from a daemon in the background would go unseen, so reports go to files.
