@@ -1,9 +1,11 @@
 #include "libclient/image/signals.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "libclient/image/timers.h"
 #include "libclient/machine/machine.h"
 #include "libclient/process/interpose.h"
 #include "libclient/process/procfs.h"
@@ -151,14 +153,6 @@ bool signals_prompted_stop(void)
     return was_prompted;
 }
 
-static uint64_t read_signal_set(const char *path, const char *label)
-{
-    char status[8192];
-    procfs_read(path, status, sizeof status);
-    const char *field = strstr(status, label);
-    return field ? strtoull(field + strlen(label), NULL, 16) : 0;
-}
-
 static uint64_t all_pending(void)
 {
     uint64_t pending = 0;
@@ -181,6 +175,17 @@ void signals_save(uint64_t blocked_everywhere)
     saved_pending = all_pending() & kept;
 }
 
+/* What came with a pending signal cannot be read without taking it, but a timer's can be told. */
+static siginfo_t describe(int number, int code)
+{
+    siginfo_t info = {.si_signo = number, .si_code = code};
+    if (!timers_describe_signal(&info)) {
+        info.si_pid = getpid();
+        info.si_uid = getuid();
+    }
+    return info;
+}
+
 void signals_restore(void)
 {
     for (int number = 1; number <= LAST_SIGNAL; number++) {
@@ -189,7 +194,8 @@ void signals_restore(void)
         adopt(number, &disposition->saved);
         signals_set_action(number, &disposition->saved);
         if (saved_pending & BIT(number)) {
-            kill(getpid(), number);
+            siginfo_t info = describe(number, SI_USER);
+            machine_syscall(SYS_rt_sigqueueinfo, getpid(), number, (long)&info, 0);
         }
     }
 }
@@ -210,17 +216,23 @@ bool signals_will_run_handler(const ucontext_t *context)
     return false;
 }
 
-uint64_t signals_pending_for_thread(void)
+uint64_t signals_pending_for_thread(pid_t tid)
 {
-    uint64_t pending = all_pending() & ~BIT(SIGNAL_OF_GLIBC);
-    return pending ? pending & read_signal_set("/proc/thread-self/status", "\nSigPnd:") : 0;
+    static const char label[] = "\nSigPnd:";
+    char path[64];
+    char status[8192];
+    snprintf(path, sizeof path, "/proc/self/task/%d/status", (int)tid);
+    procfs_read(path, status, sizeof status);
+    const char *field = strstr(status, label);
+    return field ? strtoull(field + strlen(label), NULL, 16) & ~BIT(SIGNAL_OF_GLIBC) : 0;
 }
 
 void signals_raise_in_thread(uint64_t signals)
 {
     for (int number = 1; number <= LAST_SIGNAL; number++) {
         if (signals & BIT(number)) {
-            machine_syscall(SYS_tgkill, getpid(), gettid(), number, 0);
+            siginfo_t info = describe(number, SI_TKILL);
+            machine_syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), number, (long)&info);
         }
     }
 }

@@ -43,6 +43,7 @@ uint64_t signals_blocked_in(const ucontext_t *context);
 /* Whether a pending signal will run its handler as soon as `context` is resumed. */
 bool signals_will_run_handler(const ucontext_t *context);
 
-/* Those sent to the calling thread alone. */
-uint64_t signals_pending_for_thread(void);
+/* Those sent to that thread alone. */
+uint64_t signals_pending_for_thread(pid_t tid);
+/* The calling one. */
 void signals_raise_in_thread(uint64_t signals);

@@ -158,6 +158,20 @@ int timers_restore(struct error *error)
     return result;
 }
 
+bool timers_describe_signal(siginfo_t *info)
+{
+    for (const struct posix_timer *timer = saved.items; timer < saved.items + saved.count;
+         timer++) {
+        if (timer->event.sigev_notify != SIGEV_NONE && timer->event.sigev_signo == info->si_signo) {
+            info->si_code = SI_TIMER;
+            info->si_timerid = timer->id;
+            info->si_value = timer->event.sigev_value;
+            return true;
+        }
+    }
+    return false;
+}
+
 clockid_t timers_clock_of(timer_t timer)
 {
     struct error ignored;

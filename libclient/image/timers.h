@@ -1,6 +1,8 @@
 /* Interval timers, alarm() and POSIX timers. Each goes on with the time that it had left. */
 #pragma once
 
+#include <signal.h>
+#include <stdbool.h>
 #include <time.h>
 
 #include "common/error.h"
@@ -10,6 +12,9 @@ int timers_save(struct error *error);
 
 /* After the threads, since a timer may be aimed at one. */
 int timers_restore(struct error *error);
+
+/* If a saved POSIX timer sends this signal, fills in what its handler expects to be given. */
+bool timers_describe_signal(siginfo_t *info);
 
 /* The clock of a POSIX timer, if a restart has shifted any. Otherwise CLOCK_REALTIME. */
 clockid_t timers_clock_of(timer_t timer);

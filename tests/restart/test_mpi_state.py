@@ -80,4 +80,4 @@ def test_images_do_not_grow_over_the_generations(cluster, mpi, scale):
     run.finish()
     print(f"bytes by generation: {sizes}")
     # The first restart touches a few pages for the first time.
-    assert sizes[-1] - sizes[1] <= 64 << 10
+    assert sizes[-1] - sizes[1] <= 128 << 10

@@ -125,7 +125,6 @@ static __attribute__((noinline)) void freeze_program_thread(struct slot *slot,
     int saved_errno = errno;
     unsigned thaws = freezer.thaws;
     struct thread_record record = {.blocked_signals = signals_blocked_in(interrupted)};
-    record.pending_signals = signals_pending_for_thread() & record.blocked_signals;
     describe_thread(&record);
     slot->record = &record;
     getcontext(&record.context);
@@ -334,12 +333,21 @@ static void set_own_record(struct thread_record *record)
     }
 }
 
+/* Only now, since threads that froze later may have signalled those that froze first. */
+static void note_pending_signals(void)
+{
+    FOR_EACH_RECORD (record) {
+        record->pending_signals = signals_pending_for_thread(record->tid);
+    }
+}
+
 bool freezer_run_resumable(void (*take_image)(void *), void *argument)
 {
     static struct thread_record record;
     record.blocked_signals = UINT64_MAX;
     describe_thread(&record);
     set_own_record(&record);
+    note_pending_signals();
     getcontext(&record.context);
     if (record.new_tid == 0) {
         take_image(argument);
@@ -355,8 +363,7 @@ bool freezer_run_resumable(void (*take_image)(void *), void *argument)
 uint64_t freezer_blocked_everywhere(void)
 {
     uint64_t blocked = UINT64_MAX;
-    FOR_EACH_RECORD(record)
-    {
+    FOR_EACH_RECORD (record) {
         blocked &= record->blocked_signals;
     }
     return blocked;
@@ -364,8 +371,7 @@ uint64_t freezer_blocked_everywhere(void)
 
 pid_t freezer_new_tid(pid_t old_tid)
 {
-    FOR_EACH_RECORD(record)
-    {
+    FOR_EACH_RECORD (record) {
         if (record->tid == old_tid) {
             return record->new_tid;
         }
@@ -375,8 +381,7 @@ pid_t freezer_new_tid(pid_t old_tid)
 
 static struct thread_record *main_record(void)
 {
-    FOR_EACH_RECORD(record)
-    {
+    FOR_EACH_RECORD (record) {
         if (record->is_main) {
             return record;
         }
@@ -417,12 +422,10 @@ void freezer_revive_threads(void)
 {
     identity_begin_generation();
     freezer.unborn = 0;
-    FOR_EACH_RECORD(record)
-    {
+    FOR_EACH_RECORD (record) {
         freezer.unborn++;
     }
-    FOR_EACH_RECORD(record)
-    {
+    FOR_EACH_RECORD (record) {
         if (!record->is_main) {
             start_thread(record);
         }

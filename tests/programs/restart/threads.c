@@ -30,6 +30,7 @@ struct worker {
     atomic_int pokes;
 };
 
+static struct worker main_worker = {.takes_ticks = true};
 static __thread struct worker *self;
 static __thread uint64_t own_count;
 static atomic_bool stopping;
@@ -131,7 +132,18 @@ static void communicate(uint64_t count)
     usleep(300);
 }
 
+static void poke_main_thread(uint64_t count)
+{
+    (void)count;
+    int pokes = main_worker.pokes;
+    CHECK_EQUAL(pthread_kill(main_worker.thread, SIGUSR1), 0);
+    while (main_worker.pokes == pokes) {
+        usleep(100);
+    }
+}
+
 static struct worker workers[] = {
+    {.name = "poker", .step = poke_main_thread},
     {.name = "holder", .step = hold_locks},
     {.name = "contender", .step = hold_locks},
     {.name = "sleeper", .step = sleep_in_every_way},
@@ -159,6 +171,23 @@ static void on_signal(int number)
     CHECK(self && pthread_equal(self->thread, pthread_self()));
     ticks += number == SIGALRM;
     self->pokes += number == SIGUSR1;
+}
+
+static void on_timer(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    CHECK(number == SIGRTMIN && info->si_code == SI_TIMER && info->si_value.sival_ptr == workers);
+}
+
+static timer_t start_posix_timer(void)
+{
+    struct sigaction action = {.sa_sigaction = on_timer, .sa_flags = SA_SIGINFO | SA_RESTART};
+    struct sigevent event = {.sigev_signo = SIGRTMIN, .sigev_value.sival_ptr = workers};
+    timer_t timer;
+    CHECK(sigaction(SIGRTMIN, &action, NULL) == 0 &&
+          timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(timer_settime(timer, 0, &(struct itimerspec){{0, 1000000}, {0, 1000000}}, NULL) == 0);
+    return timer;
 }
 
 static void take_ticks(struct worker *worker)
@@ -222,8 +251,7 @@ static void check_cancellation(void)
 static void check(void)
 {
     uint64_t old_ticks = ticks;
-    FOR_EACH_WORKER(worker)
-    {
+    FOR_EACH_WORKER (worker) {
         uint64_t count = worker->count;
         while (worker->count < count + 2) {
             usleep(200);
@@ -255,24 +283,24 @@ int main(int argc, char **argv)
     test_init(&argc, &argv, level);
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     CHECK(sigaction(SIGALRM, &action, NULL) == 0 && sigaction(SIGUSR1, &action, NULL) == 0);
-    FOR_EACH_WORKER(worker)
-    {
+    main_worker.thread = pthread_self();
+    FOR_EACH_WORKER (worker) {
         pthread_t thread;
         CHECK_EQUAL(pthread_create(&thread, NULL, work, worker), 0);
     }
-    static struct worker main_worker = {.takes_ticks = true};
     take_ticks(&main_worker);
     CHECK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL) == 0);
+    timer_t timer = start_posix_timer();
 
     while (orders_follow(check)) {
         usleep(200);
     }
     stopping = true;
-    FOR_EACH_WORKER(worker)
-    {
+    FOR_EACH_WORKER (worker) {
         CHECK_EQUAL(pthread_join(worker->thread, NULL), 0);
     }
     CHECK(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL) == 0);
+    CHECK(timer_delete(timer) == 0);
     MPI_Finalize();
     return 0;
 }
