@@ -23,12 +23,18 @@ def test_the_demo(cluster):
 
 def test_the_readmes_commands_for_a_job(cluster, mpi):
     shutil.copy(SOURCE_DIR / "tests" / "system" / "melt.lmp", cluster.directory / "in.melt")
-    (cluster.directory / "last-leg.lmp").write_text("variable last equal 100\n")
+    last_leg = cluster.directory / "last-leg.lmp"
+    last_leg.write_text("variable last equal 1000000\n")
     env = {**mpi.environment(), "OMPI_MCA_rmaps_base_oversubscribe": 1}
     script = f'mpirun() {{ "{mpi.launcher}" "$@"; }}\n' + readme_block("ckptctl exec")
-    output = cluster.run(["bash", "-ec", script], env=env, timeout=120).check().stdout
+    shell = cluster.spawn(["bash", "-ec", script], env=env)
+    shell.wait_for_output("continuing from snapshot 2", timeout=120)
+    # In place, since the job may have it open.
+    with open(last_leg, "r+") as file:
+        file.write("variable last equal 0000000\n")
+    output = shell.finish()
     assert output.count("Created 864 atoms") == 1
-    assert "legs 100" in output
+    assert re.search(r"^legs \d+", output, re.MULTILINE)
 
 
 @pytest.mark.soak

@@ -65,6 +65,7 @@ def test_the_supervised_sample_is_warned_saved_requeued_and_continued(cluster, s
     check_against_unbroken_run(slurm, mpi, output.read_text())
 
 
+@pytest.mark.soak
 def test_the_deadline_sample_stops_in_time_and_goes_on(cluster, slurm, mpi):
     script = cluster.directory / "deadline.sbatch"
     script.write_text((SAMPLES / script.name).read_text().replace("deadline 10m", "deadline 9m55s"))
@@ -92,6 +93,7 @@ def test_array_tasks_are_told_apart_and_a_node_can_be_drained(cluster, slurm, mp
     wait_until(lambda: not cluster.pids_named("ledger"), "the node to be empty")
 
 
+@pytest.mark.soak
 def test_a_cancelled_job_is_not_requeued(cluster, slurm, mpi):
     job = slurm.submit("--nodes=3", "--time=60", SUPERVISED, mpi.program("ledger"))
     wait_running(slurm, job)

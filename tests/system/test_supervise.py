@@ -18,6 +18,8 @@ def supervise(cluster, mpi, *options, exec_options=()):
     ranks = [*cluster.build.exec_command, "--dir=snapshots", *exec_options, mpi.program("ledger")]
     command = [cluster.build.ckptctl, "supervise", "--backoff=10ms", *options]
     env = {**mpi.environment(), "TEST_DIRECTORY": cluster.directory}
+    # Open MPI would otherwise pause for two seconds each time that it ends a job's other ranks.
+    env["OMPI_MCA_odls_base_sigkill_timeout"] = 0
     job = cluster.spawn([*command, *mpi.launch_command(HOSTS), *ranks], env=env, kind=Job)
     job.place(cluster, "ledger", HOSTS)
     return job.wait_running()
