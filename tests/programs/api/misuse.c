@@ -50,7 +50,7 @@ static void misuse_arguments(void)
 {
     char long_name[CKPT_MAX_NAME + 2] = "";
     memset(long_name, 'n', CKPT_MAX_NAME + 1);
-    struct ckpt_outcome outcome;
+    struct ckpt_outcome outcome = {0};
     CHECK_ERROR(ckpt_protect(NULL, &memory, 1), CKPT_E_NULL, "name");
     CHECK_ERROR(ckpt_protect("x", NULL, 1), CKPT_E_NULL, "\"x\"");
     CHECK_ERROR(ckpt_protect("", &memory, 1), CKPT_E_NAME, "255");
@@ -94,7 +94,7 @@ static void check_refusal(const struct ckpt_outcome *outcome, const char *words)
 
 static void round_before_restore(void)
 {
-    struct ckpt_outcome outcome;
+    struct ckpt_outcome outcome = {0};
     CHECK_ERROR(ckpt_safepoint(), CKPT_E_ORDER, "after ckpt_restore");
     MPI_Barrier(MPI_COMM_WORLD);
     if (world_rank == 0) {
@@ -107,7 +107,7 @@ static void round_before_restore(void)
 
 static void round_with_live_request(void)
 {
-    struct ckpt_outcome outcome;
+    struct ckpt_outcome outcome = {0};
     MPI_Request request = MPI_REQUEST_NULL;
     if (world_rank == 1) {
         MPI_Irecv(NULL, 0, MPI_INT, 0, TAG, MPI_COMM_WORLD, &request);
@@ -123,7 +123,7 @@ static void round_with_live_request(void)
 
 static void round_with_late_communicator(void)
 {
-    struct ckpt_outcome outcome;
+    struct ckpt_outcome outcome = {0};
     MPI_Comm late;
     MPI_Comm_dup(MPI_COMM_WORLD, &late);
     if (world_rank == 0) {
@@ -139,7 +139,7 @@ static void round_with_late_communicator(void)
 
 static void first_run(void)
 {
-    struct ckpt_outcome outcome;
+    struct ckpt_outcome outcome = {0};
     size_t size = 0;
     MPI_Comm early;
     MPI_Comm_dup(MPI_COMM_WORLD, &early);
