@@ -14,7 +14,7 @@ MIB = 1 << 20
     ("messages", 500_000, 10_000_000),
     ("communicators", 10_000, 100_000),
     ("objects", 20_000, 200_000),
-])
+], ids=["messages", "communicators", "objects"])
 def test_memory_stays_flat(cluster, mpi, start, scale, record_property, what, quick, full):
     """Between a tenth of the run and its end. A leak of one heap block each would show."""
     count = scale(quick, full)

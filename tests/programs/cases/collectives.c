@@ -220,6 +220,19 @@ static void between_groups(void)
     MPI_Comm_free(&part);
 }
 
+/* MPICH 4.0 takes a persistent collective for what its request's memory was last used for. */
+static void persistent_after_the_null_process(void)
+{
+    MPI_Sendrecv(NULL, 0, MPI_INT, MPI_PROC_NULL, TAG, NULL, 0, MPI_INT, MPI_PROC_NULL, TAG,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    const struct collective_plan plan = {.kind = ALLREDUCE, .form = FORM_PERSISTENT, .count = 4};
+    struct collective *call = collective_new(&plan, MPI_COMM_WORLD);
+    collective_start(call, 1);
+    collective_finish(call, BY_WAIT);
+    collective_free(call);
+    pause_polling();
+}
+
 const struct test_case collective_cases[] = {
     CASE(blocking_around_a_stash),
     CASE(nonblocking_under_way),
@@ -229,5 +242,6 @@ const struct test_case collective_cases[] = {
     CASE(floating_point_sums),
     CASE(ignored_arguments),
     CASE(between_groups),
+    CASE(persistent_after_the_null_process),
     END_OF_CASES,
 };

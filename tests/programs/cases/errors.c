@@ -84,6 +84,28 @@ static void truncated_blocking_receives(void)
     end_watching(comm);
 }
 
+/* Its send completes before the receive only if a round has stashed it. */
+static void truncated_large_message_from_the_stash(void)
+{
+    MPI_Comm comm = begin_watching();
+    MPI_Request send = MPI_REQUEST_NULL;
+    if (world_rank == SENDER) {
+        MPI_Isend(case_payload(1, LARGE), LARGE, MPI_INT, RECEIVER, TAG, comm, &send);
+        expect_drained(1);
+    }
+    pause_polling();
+    int is_stashed = completes_soon(&send);
+    MPI_Bcast(&is_stashed, 1, MPI_INT, SENDER, MPI_COMM_WORLD);
+    if (world_rank == RECEIVER) {
+        int *values = case_buffer(LARGE);
+        int code = MPI_Recv(values, LARGE / 2, MPI_INT, SENDER, TAG, comm, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(failure("MPI_Recv", code), MPI_ERR_TRUNCATE);
+        CHECK_UNTOUCHED(values + LARGE / 2, is_stashed ? LARGE / 2 : 0);
+    }
+    MPI_Wait(&send, MPI_STATUS_IGNORE);
+    end_watching(comm);
+}
+
 static void truncated_strided_receive(void)
 {
     MPI_Comm comm = begin_watching();
@@ -301,6 +323,7 @@ static void collectives_that_one_rank_gets_wrong(void)
 
 const struct test_case error_cases[] = {
     CASE(truncated_blocking_receives),
+    CASE(truncated_large_message_from_the_stash),
     CASE(truncated_strided_receive),
     CASE(truncated_nonblocking_receives),
     CASE(truncation_among_several),

@@ -1,4 +1,4 @@
-/* The calls that count in MPI_Count. A message of over 2 GiB is among the scale tests. */
+/* The calls that count in MPI_Count. */
 #include "tests/programs/cases/case.h"
 
 static void type_larger_than_an_int(void)

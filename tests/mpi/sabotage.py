@@ -1,0 +1,108 @@
+"""
+Tests the tests: breaks a copy of the MPI layer in one way after another, and checks that a test
+fails each time. `tools/dev sabotage` runs it.
+"""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+SOURCE_DIR = Path(__file__).resolve().parent.parent.parent
+COPY_DIR = SOURCE_DIR / "build" / "sabotage"
+TESTS_FAILED = 1
+
+
+@dataclass(frozen=True)
+class Breakage:
+    name: str
+    file: str  # under libclient/
+    right: str
+    wrong: str
+    test: str  # under tests/mpi/
+
+
+def case_group(name):
+    return f"test_cases.py::test_with_rounds[openmpi-{name}]"
+
+
+BREAKAGES = [
+    Breakage("sends to self are not counted", "mpi/traffic/transfer.h",
+             "ledger_count_send(destination);",
+             "if (destination != job.rank) { ledger_count_send(destination); }",
+             case_group("stash")),
+    Breakage("the stash gives its newest message first", "mpi/traffic/stash.c",
+             "message_at(queue->waiting.next, kind)", "message_at(queue->waiting.previous, kind)",
+             case_group("stash")),
+    Breakage("a synchronous send completes when it is drained", "mpi/traffic/synchronous.c",
+             "if (watch->is_held && ", "if (false && ", case_group("synchronous")),
+    Breakage("a stashed message is not cut to its buffer", "mpi/traffic/message.c",
+             "(fits ? bytes : room)", "(bytes)", case_group("errors")),
+    Breakage("a barrier lets ranks through early", "mpi/traffic/barrier.c",
+             "barrier->heard[step] < barrier->entered",
+             "barrier->heard[step] + 1 < barrier->entered", case_group("blocked")),
+    Breakage("a freed communicator keeps its memory", "mpi/objects/comm.c",
+             "    free(comm);\n", "",
+             "test_load.py::test_memory_stays_flat[openmpi-communicators]"),
+]
+
+
+def run(*command):
+    return subprocess.run(command, cwd=COPY_DIR, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                          text=True, errors="replace")
+
+
+def require(*command):
+    result = run(*command)
+    if result.returncode != 0:
+        sys.exit(f"{result.stdout}\nsabotage: this failed: {' '.join(command)}")
+
+
+def pytest_command(*tests):
+    return [sys.executable, "-m", "pytest", "--quiet", "--tb=short", "--show-capture=no", "--soak",
+            *(f"tests/mpi/{test}" for test in tests)]
+
+
+def prepare_copy():
+    shutil.rmtree(COPY_DIR, ignore_errors=True)
+    shutil.copytree(SOURCE_DIR, COPY_DIR, symlinks=True, ignore=lambda directory, names: [
+        name for name in names
+        if Path(directory) == SOURCE_DIR and name.startswith(("build", ".git"))
+    ])
+    mpicc = shutil.which("mpicc.openmpi") or "mpicc"
+    require("meson", "setup", "build", f"--prefix={COPY_DIR}/build/prefix", "--buildtype=plain",
+            "-Dtests=true", f"-Dmpi=openmpi={mpicc}")
+    require("meson", "install", "-C", "build")
+
+
+def is_noticed(breakage):
+    path = COPY_DIR / "libclient" / breakage.file
+    original = path.read_text()
+    if original.count(breakage.right) != 1:
+        sys.exit(f"sabotage: {breakage.file} no longer has {breakage.right!r} just once")
+    path.write_text(original.replace(breakage.right, breakage.wrong))
+    require("meson", "install", "-C", "build")
+    result = run(*pytest_command(breakage.test))
+    path.write_text(original)
+
+    noticed = result.returncode == TESTS_FAILED
+    print(f"{'noticed' if noticed else 'MISSED'}: {breakage.name}")
+    complaints = [line[1:].strip() for line in result.stdout.splitlines() if line.startswith("E ")]
+    from_ranks = [line for line in complaints if "CHECK FAILED" in line]
+    for line in (from_ranks or complaints)[:1]:
+        print(f"    {line[:160]}", flush=True)
+    return noticed
+
+
+def main():
+    prepare_copy()
+    # A test that fails anyway would notice everything.
+    require(*pytest_command(*{breakage.test for breakage in BREAKAGES}))
+    verdicts = [is_noticed(breakage) for breakage in BREAKAGES]
+    print(f"{sum(verdicts)} passed, {len(verdicts) - sum(verdicts)} failed")
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
