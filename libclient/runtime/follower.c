@@ -35,6 +35,7 @@ static void begin_step(const Wire__Order *order)
     case WIRE__STEP__STEP_STOP:
         follower.holds_gate = true;
         gate_shut();
+        quiescing_begin_stop();
         follower.owes_callback = events_need_parked_thread();
         follower.must_park = order->must_park || follower.owes_callback;
         break;

@@ -21,6 +21,7 @@ struct follower {
     bool saving;
     bool must_park;
     uint64_t patience_deadline_ns;
+    uint64_t stop_patience_ns; /* of the round's latest attempt to stop */
     uint32_t *publishers;
     size_t publisher_count;
 

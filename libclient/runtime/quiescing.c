@@ -14,6 +14,8 @@
 #include "libclient/runtime/safepoint.h"
 #include "libclient/runtime/session.h"
 
+#define FIRST_STOP_PATIENCE_NS (100 * NS_PER_MS)
+
 void quiescing_begin_align(const Wire__Order *order)
 {
     follower.holds_gate = true;
@@ -83,13 +85,25 @@ void quiescing_advance_align(void)
     report_with_tallies(&report);
 }
 
+/*
+ * A thread may be stuck in a call that seldom blocks, for want of a rank that is parked: MPICH
+ * finishes an MPI_Comm_idup that way. So a stop that takes long is given up, which opens the gates
+ * for a while. Each attempt gets longer, in case the rank is merely slow.
+ */
+void quiescing_begin_stop(void)
+{
+    follower.stop_patience_ns = 2 * follower.stop_patience_ns + FIRST_STOP_PATIENCE_NS;
+    follower.patience_deadline_ns = deadline_after(clock_now_ns(), follower.stop_patience_ns);
+}
+
 void quiescing_advance_stop(void)
 {
     struct gate_census census = take_census();
     bool stopped =
         census.busy == 0 && !census.in_collective && (census.parked > 0 || !follower.must_park);
+    bool is_stuck = census.busy > 0 && clock_now_ns() >= follower.patience_deadline_ns;
     /* After the census, so that nothing can appear between this check and the stop. */
-    if (follower_refuse_for_obstacle() || (!stopped && !census.in_collective)) {
+    if (follower_refuse_for_obstacle() || (!stopped && !census.in_collective && !is_stuck)) {
         return;
     }
     Wire__Report report = WIRE__REPORT__INIT;

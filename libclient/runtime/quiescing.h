@@ -9,6 +9,7 @@
 
 void quiescing_begin_align(const Wire__Order *order);
 void quiescing_advance_align(void);
+void quiescing_begin_stop(void);
 void quiescing_advance_stop(void);
 void quiescing_begin_chore(enum chore_kind kind, const Wire__Order *order);
 void quiescing_advance_bookmark(void);

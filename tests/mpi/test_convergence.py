@@ -10,6 +10,7 @@ PATTERNS = {
     "overlapping": {"n1": 4, "n2": 4},
     "root_ahead": TWO_NODES,
     "allgather": TWO_NODES,
+    "duplicates": {"n1": 3, "n2": 2},
     "farm": {"n1": 3, "n2": 3},
 }
 

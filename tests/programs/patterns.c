@@ -2,7 +2,7 @@
  * Patterns of communication on which ways of aligning collectives have failed to converge. Each
  * checks its data, and runs until the driver says stop.
  *
- *     patterns overlapping|root_ahead|allgather|farm|uneven_pairs
+ *     patterns overlapping|root_ahead|allgather|farm|uneven_pairs|duplicates
  *
  * Where ranks are meant to drift apart they never all meet, not even to agree on the end: a rank
  * that has seen the stop passes it on in the data.
@@ -167,6 +167,20 @@ static long uneven_pairs(void)
     return step;
 }
 
+/* Between nodes, MPICH ends each of these with a blocking collective inside some other call. */
+static long duplicates(void)
+{
+    long step = 0;
+    do {
+        MPI_Comm twin;
+        MPI_Request request;
+        MPI_Comm_idup(MPI_COMM_WORLD, &twin, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Comm_free(&twin);
+    } while (++step % 64 != 0 || !agree_to_stop(MPI_COMM_WORLD, step, driver_says_stop()));
+    return step;
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -178,6 +192,7 @@ int main(int argc, char **argv)
         {"allgather", allgather},
         {"uneven_pairs", uneven_pairs},
         {"farm", farm},
+        {"duplicates", duplicates},
     };
 
     test_init(&argc, &argv, MPI_THREAD_SINGLE);
