@@ -19,6 +19,8 @@ def test_memory_stays_flat(cluster, mpi, start, scale, record_property, what, qu
     """Between a tenth of the run and its end. A leak of one heap block each would show."""
     count = scale(quick, full)
     job, pauses = start(mpi, ["load", "churn", what, count], PAIR)
+    # Ranks that yield at each poll pass some tens of thousands of messages a second.
+    pauses.patience_s *= scale(1, 10)
     resident = []
 
     def measure(job, pause):
