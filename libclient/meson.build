@@ -12,7 +12,7 @@ summary('Process images', has_images ? 'yes' : 'no: they need x86-64, glibc and 
 if has_images
   subdir('process')
   subdir('annotations')
-subdir('restorer')
+  subdir('restorer')
 endif
 subdir('image')
 subdir('api')

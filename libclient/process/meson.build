@@ -1,12 +1,12 @@
+process_reading_sources = files('../machine/x86_64.c', 'build_id.c', 'procfs.c')
+
 # What both halves need in order to look at their own process. Linked whole, for its interposers.
 process_lib = static_library(
   'process',
-  '../machine/x86_64.c',
-  'build_id.c',
+  process_reading_sources,
   'descriptor_watch.c',
   'glibc.c',
   'mapping_watch.c',
-  'procfs.c',
   dependencies: store_dep,
   pic: true,
 )

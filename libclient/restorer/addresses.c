@@ -140,4 +140,6 @@ void addresses_release(const Store__Image *image)
         release(rest.start, rest.end);
     }
     free(used.items);
+    free(wanted.items);
+    wanted = (struct ranges){0};
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "libclient/machine/processor.h"
+#include "libclient/restorer/soundness.h"
 #include "libclient/runtime/lower_half.h"
 
 static const char *find_missing_feature(const Store__Image *image)
@@ -20,36 +21,6 @@ static const char *find_missing_feature(const Store__Image *image)
         }
     }
     return NULL;
-}
-
-static bool blob_has_size(const struct part_reader *reader, uint32_t number, uint64_t size)
-{
-    const Store__Blob *blob = part_reader_blob(reader, number);
-    return number == 0 || (blob && blob->size == size);
-}
-
-/* So that the rest of the restorer can follow the image's numbers without looking. */
-static bool image_is_sound(const struct part_reader *reader, const Store__Image *image)
-{
-    bool is_sound = image->entry != 0;
-    for (size_t i = 0; i < image->n_mappings; i++) {
-        const Store__Mapping *mapping = image->mappings[i];
-        is_sound = is_sound && mapping->start < mapping->end && mapping->file <= image->n_files &&
-                   blob_has_size(reader, mapping->blob, mapping->end - mapping->start);
-    }
-    for (size_t i = 0; i < image->n_files; i++) {
-        const Store__File *file = image->files[i];
-        is_sound = is_sound && blob_has_size(reader, file->blob, file->length) &&
-                   (file->blob != 0) == (file->keeping >= STORE__KEEPING__KEEPING_WHOLE);
-    }
-    for (size_t i = 0; i < image->n_descriptors; i++) {
-        const Store__Descriptor *descriptor = image->descriptors[i];
-        is_sound = is_sound && descriptor->file <= image->n_files &&
-                   (descriptor->file != 0 || descriptor->source != STORE__SOURCE__SOURCE_FILE) &&
-                   (descriptor->original < LAUNCH_STREAMS ||
-                    descriptor->source != STORE__SOURCE__SOURCE_STREAM);
-    }
-    return is_sound;
 }
 
 static enum verdict judge_index(struct candidate *candidate)

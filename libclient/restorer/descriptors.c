@@ -204,7 +204,11 @@ void descriptors_hand_over(const Store__Image *image)
         }
         dup2(future_streams[stream], stream);
         close(future_streams[stream]);
+        future_streams[stream] = -1;
     }
+    free(wanted.items);
+    wanted.items = NULL;
+    wanted.end = 0;
     struct error ignored;
     procfs_each_number("/proc/self/fd", claim, NULL, &ignored);
     for (size_t i = 0; i < image->n_descriptors; i++) {

@@ -1,13 +1,18 @@
-# One restorer serves every MPI: it loads the library that the snapshot names.
-executable(
-  'ckpt-restorer',
+image_reading_sources = files(
   'addresses.c',
   'candidates.c',
   'descriptors.c',
   'files.c',
+  'memory.c',
+  'soundness.c',
+)
+
+# One restorer serves every MPI: it loads the library that the snapshot names.
+executable(
+  'ckpt-restorer',
+  image_reading_sources,
   'lower_half.c',
   'main.c',
-  'memory.c',
   'world.c',
   dependencies: process_dep,
   export_dynamic: true,

@@ -17,6 +17,8 @@ fuzz_target() {
   mkdir -p "$corpus"
   if [[ $name == configuration ]]; then
     sed -E 's/^#(\w)/\1/; /^#/d' systemd/ckptd.conf >"$corpus/sample"
+  elif [[ $name == image ]]; then
+    protoc-c --encode=store.Index proto/snapshot.proto <tests/fuzz/image.seed >"$corpus/sample"
   fi
   if "build-fuzz/tests/fuzz/$name" -max_total_time="$seconds" -timeout=20 -max_len=2048 -len_control=20 \
     -artifact_prefix="build-fuzz/$name-" "$corpus" >"$log" 2>&1; then

@@ -1,0 +1,239 @@
+/*
+ * The restorer's reading of an image: all that it does with an index, short of jumping into it.
+ *
+ * The input is the index. Its paths are moved into a scratch folder, and the checksums that it
+ * leaves at zero are filled in. Every index is judged. One that passes is restored as well, if its
+ * addresses and descriptors are clear of the fuzzer's own.
+ */
+#include <fcntl.h>
+#include <ftw.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/memory.h"
+#include "libclient/process/descriptor_watch.h"
+#include "libclient/process/mapping_watch.h"
+#include "libclient/restorer/addresses.h"
+#include "libclient/restorer/descriptors.h"
+#include "libclient/restorer/memory.h"
+#include "libclient/store/io.h"
+#include "libclient/store/store.h"
+#include "tests/fuzz/target.h"
+
+#define WINDOW_START UINT64_C(0x200000000000)
+#define WINDOW_BYTES (UINT64_C(64) << 20)
+#define MAX_FILE_BYTES (4 * CHUNK_BYTES)
+
+enum {
+    SNAPSHOT = 1,
+    /* The fuzzer's own descriptors stay below the first. */
+    FIRST_SPARE_FD = 48,
+    FIRST_PROGRAM_FD = 64,
+    LAST_PROGRAM_FD = 127,
+};
+
+static char scratch[] = "/dev/shm/ckptd-fuzz-XXXXXX";
+/* What the rank's file holds before its index, and what the program's file "/data" holds. */
+static uint8_t data[3 * PAGE_BYTES];
+
+/* The real ones come with stand-ins for libc's functions, which would displace the sanitizer's. */
+
+void *mapping_make(void *address, size_t size, int protection, int flags, int fd, off_t offset)
+{
+    return mmap(address, size, protection, flags, fd, offset);
+}
+
+void descriptor_claim(int fd)
+{
+    REQUIRE(fd >= 0);
+}
+
+void descriptor_disclaim(int fd)
+{
+    REQUIRE(fd >= 0);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status;
+    (void)kind;
+    return place->level == 0 ? 0 : remove(path);
+}
+
+static void empty_scratch(void)
+{
+    REQUIRE(nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
+}
+
+static void remove_scratch(void)
+{
+    empty_scratch();
+    rmdir(scratch);
+}
+
+static __attribute__((constructor)) void set_up(void)
+{
+    REQUIRE(mkdtemp(scratch) && atexit(remove_scratch) == 0);
+    for (size_t i = 0; i < sizeof data; i++) {
+        data[i] = (uint8_t)(i % 251);
+    }
+}
+
+static void write_file(const char *path, const void *tail, size_t tail_size)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    REQUIRE(io_write_at(fd, data, sizeof data, 0) == 0);
+    REQUIRE(io_write_at(fd, tail, tail_size, sizeof data) == 0);
+}
+
+/* Without dots, no path leads out of the folder. */
+static void confine(char **path)
+{
+    char *confined = must_format("%s/files/%s", scratch, *path);
+    for (char *dot = strchr(confined, '.'); dot; dot = strchr(dot, '.')) {
+        *dot = '_';
+    }
+    if (*path != protobuf_c_empty_string) {
+        free(*path);
+    }
+    *path = confined;
+}
+
+static bool is_in_data(uint64_t offset, uint64_t size)
+{
+    return offset <= sizeof data && size <= sizeof data - offset;
+}
+
+static void fill_in_checksums(const Store__Blob *blob)
+{
+    for (size_t i = 0; i < blob->n_chunks; i++) {
+        Store__Chunk *chunk = blob->chunks[i];
+        if (chunk->hash_low == 0 && is_in_data(chunk->offset, chunk->stored_bytes)) {
+            struct wide_hash hash = io_wide_hash(data + chunk->offset, chunk->stored_bytes);
+            chunk->hash_low = hash.low;
+            chunk->hash_high = hash.high;
+        }
+    }
+}
+
+static void adapt(Store__Index *index)
+{
+    index->snapshot = SNAPSHOT;
+    for (size_t i = 0; i < index->n_blobs; i++) {
+        fill_in_checksums(index->blobs[i]);
+    }
+    confine(&index->image->working_directory);
+    for (size_t i = 0; i < index->image->n_files; i++) {
+        Store__File *file = index->image->files[i];
+        confine(&file->path);
+        if (file->hash == 0 && is_in_data(file->hashed_offset, file->hashed_bytes)) {
+            file->hash = io_hash(data + file->hashed_offset, file->hashed_bytes);
+        }
+    }
+}
+
+static void lay_out(const Store__Index *index, Store__Part *part)
+{
+    size_t size = store__index__get_packed_size(index);
+    AUTO_FREE uint8_t *bytes = must_alloc(size, 1);
+    store__index__pack(index, bytes);
+    part->index_offset = sizeof data;
+    part->index_hash = io_hash(bytes, size);
+    part->bytes = sizeof data + size;
+
+    AUTO_FREE char *path = store_part_path(scratch, SNAPSHOT, SNAPSHOT_COMMITTED, 0);
+    AUTO_FREE char *folder = must_format("%.*s", (int)(strrchr(path, '/') - path), path);
+    AUTO_FREE char *files = must_format("%s/files", scratch);
+    AUTO_FREE char *program_file = must_format("%s/data", files);
+    REQUIRE(mkdir(folder, 0700) == 0 && mkdir(files, 0700) == 0);
+    write_file(path, bytes, size);
+    write_file(program_file, NULL, 0);
+}
+
+static bool is_clear_of_fuzzer(const Store__Image *image)
+{
+    bool is_clear = true;
+    for (size_t i = 0; i < image->n_mappings; i++) {
+        is_clear &= image->mappings[i]->start >= WINDOW_START &&
+                    image->mappings[i]->end <= WINDOW_START + WINDOW_BYTES;
+    }
+    for (size_t i = 0; i < image->n_files; i++) {
+        is_clear &= image->files[i]->length <= MAX_FILE_BYTES;
+    }
+    for (size_t i = 0; i < image->n_descriptors; i++) {
+        /* As the restorer takes it: one that it would see as negative must not get this far. */
+        int number = (int)image->descriptors[i]->number;
+        is_clear &= number < LAUNCH_STREAMS ||
+                    (number >= FIRST_PROGRAM_FD && number <= LAST_PROGRAM_FD);
+    }
+    return is_clear;
+}
+
+/* In the order of the restorer's main(). */
+static void restore(struct files *files)
+{
+    struct error error;
+    addresses_want(files->image);
+    descriptors_want(files->image);
+    REQUIRE(addresses_reserve(NULL, &error) == 0 && descriptors_reserve(&error) == 0);
+    if (files_check(files, &error) == VERDICT_GOOD &&
+        memory_load(files->reader, &error) == VERDICT_GOOD && files_roll_back(files, &error) == 0 &&
+        memory_map_shared_files(files, &error) == 0 && descriptors_open(files, &error) == 0) {
+        descriptors_lock(files->image, &error);
+    }
+    files_clear(files);
+    addresses_release(files->image);
+    descriptors_hand_over(files->image);
+}
+
+static void restore_and_undo(struct files *files)
+{
+    for (int stream = 0; stream < LAUNCH_STREAMS; stream++) {
+        dup2(stream, FIRST_SPARE_FD + stream);
+    }
+    int first_free = dup(STDERR_FILENO);
+    close(first_free);
+    restore(files);
+    for (int stream = 0; stream < LAUNCH_STREAMS; stream++) {
+        dup2(FIRST_SPARE_FD + stream, stream);
+    }
+    close_range((unsigned)first_free, ~0U, 0);
+    munmap((void *)WINDOW_START, WINDOW_BYTES);
+}
+
+static void judge_and_restore(Store__Part *part)
+{
+    Store__Manifest manifest = STORE__MANIFEST__INIT;
+    manifest.id = SNAPSHOT;
+    manifest.parts = &part;
+    manifest.n_parts = 1;
+    struct candidates candidates = {.directory = scratch};
+    struct candidate candidate = {.id = SNAPSHOT, .manifest = &manifest};
+    const Store__Image *image = candidate_open(&candidates, &candidate);
+    REQUIRE((image != NULL) == (candidate.verdict == VERDICT_GOOD));
+    if (image && is_clear_of_fuzzer(image)) {
+        struct files files = {scratch, &manifest, &candidate.reader, image, 0, NULL};
+        restore_and_undo(&files);
+    }
+    part_reader_close(&candidate.reader);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
+{
+    Store__Index *index = store__index__unpack(NULL, size, input);
+    if (index && index->image) {
+        /* The rank rolls back the files that have this key. */
+        Store__Claim claim = STORE__CLAIM__INIT;
+        claim.key = 1;
+        Store__Part part = STORE__PART__INIT;
+        part.claims = (Store__Claim *[]){&claim};
+        part.n_claims = 1;
+        adapt(index);
+        lay_out(index, &part);
+        judge_and_restore(&part);
+        empty_scratch();
+    }
+    store__index__free_unpacked(index, NULL);
+    return 0;
+}
