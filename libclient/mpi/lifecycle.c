@@ -47,10 +47,10 @@ static const struct transport transport = {
 
 int lifecycle_open_traffic(void)
 {
-    int result = control_open();
+    control_open();
     synchronous_open();
     drain_open();
-    return result == MPI_SUCCESS ? barriers_open() : result;
+    return barriers_open();
 }
 
 static int finalize_real(void)

@@ -44,6 +44,7 @@ layer_sources = files(
   'traffic/drain.c',
   'traffic/exchange.c',
   'traffic/generalized.c',
+  'traffic/harvest.c',
   'traffic/meeting.c',
   'traffic/message.c',
   'traffic/orphan.c',

@@ -23,6 +23,7 @@
 #include "libclient/mpi/traffic/point_to_point.h"
 #include "libclient/mpi/traffic/probe.h"
 #include "libclient/mpi/traffic/retirement.h"
+#include "libclient/mpi/traffic/shortcut.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 

@@ -31,7 +31,7 @@ void tally_add(struct tally *tally, const char *name);
 void tally_remove(struct tally *tally);
 void tally_rename(struct tally *tally, const char *name);
 
-static inline void tally_count(struct tally *tally)
+ALWAYS_INLINE void tally_count(struct tally *tally)
 {
     counter_add(&tally->entered, 1);
     counter_add(&ledger.moves, 1);
@@ -45,7 +45,7 @@ void align_finish_slowly(void);
  * Before a collective; as with gate_idle(), the thread may park here. Without a tally, it is one
  * whose members have no communicator in common, and which none of them leaves before all are in.
  */
-static inline void align_admit(struct tally *tally, bool blocking)
+ALWAYS_INLINE void align_admit(struct tally *tally, bool blocking)
 {
     if (blocking) {
         gate_begin_wait(
@@ -62,7 +62,7 @@ static inline void align_admit(struct tally *tally, bool blocking)
 }
 
 /* After a blocking one. */
-static inline void align_finish(void)
+ALWAYS_INLINE void align_finish(void)
 {
     atomic_store_explicit(&gate_thread.in_collective, false, memory_order_relaxed);
     gate_end_wait();

@@ -12,13 +12,10 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "common/hints.h"
 #include "common/list.h"
 #include "libclient/runtime/half.h"
 #include "libclient/runtime/ledger.h"
-
-#define UNLIKELY(condition) __builtin_expect(!!(condition), false)
-/* For the fast path. In a file of hundreds of wrappers, the compiler stops inlining by itself. */
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 enum {
     GATE_IN_ROUND = 1 << 0,
@@ -35,6 +32,11 @@ enum {
 enum {
     WAIT_FOR_ANY = -1,
     WAIT_FOR_NONE = -2
+};
+
+enum {
+    /* Some tens of microseconds, after which a system call no longer shows in the latency. */
+    GATE_POLLS_BEFORE_YIELD = 1000
 };
 
 /* What a thread waits for, for `ckptctl status`. */
@@ -82,6 +84,12 @@ ALWAYS_INLINE unsigned gate_needs_attention(void)
     return atomic_load_explicit(&gate_attention, memory_order_acquire);
 }
 
+/* There is no round, and no other thread to make way for. Touches no thread-local data. */
+ALWAYS_INLINE bool gate_is_calm(void)
+{
+    return (gate_needs_attention() & ~GATE_PROFILING) == 0;
+}
+
 /* The first half of gate_enter(), for a caller that has more to do on the slow path. */
 ALWAYS_INLINE const char *gate_mark(const char *function)
 {
@@ -94,7 +102,7 @@ ALWAYS_INLINE const char *gate_mark(const char *function)
 static inline const char *gate_enter(const char *function)
 {
     const char *outer = gate_mark(function);
-    if (UNLIKELY(gate_needs_attention() & ~GATE_PROFILING)) {
+    if (UNLIKELY(!gate_is_calm())) {
         gate_enter_slowly(outer != NULL);
     }
     return outer;
@@ -113,14 +121,14 @@ static inline const char *gate_current_function(void)
     return atomic_load_explicit(&gate_thread.function, memory_order_relaxed);
 }
 
-static inline void gate_begin_wait(struct gate_wait wait)
+ALWAYS_INLINE void gate_begin_wait(struct gate_wait wait)
 {
     atomic_store_explicit(&gate_thread.wait_peer, wait.peer, memory_order_relaxed);
     atomic_store_explicit(&gate_thread.wait_tag, wait.tag, memory_order_relaxed);
     atomic_store_explicit(&gate_thread.wait_context, wait.context, memory_order_relaxed);
 }
 
-static inline void gate_end_wait(void)
+ALWAYS_INLINE void gate_end_wait(void)
 {
     atomic_store_explicit(&gate_thread.wait_context, 0, memory_order_relaxed);
     gate_thread.idle_streak = 0;
@@ -138,16 +146,11 @@ static inline void gate_note_idle_poll(void)
  */
 static inline void gate_idle(void)
 {
-    /* Some tens of microseconds, after which a system call no longer shows in the latency. */
-    enum {
-        POLLS_BEFORE_YIELD = 1000
-    };
-
     gate_note_idle_poll();
-    if (UNLIKELY(gate_needs_attention() & ~GATE_PROFILING)) {
+    if (UNLIKELY(!gate_is_calm())) {
         gate_idle_slowly();
     }
-    if (UNLIKELY(++gate_thread.idle_streak > POLLS_BEFORE_YIELD)) {
+    if (UNLIKELY(++gate_thread.idle_streak > GATE_POLLS_BEFORE_YIELD)) {
         gate_thread.idle_streak = 0;
         sched_yield();
     }
@@ -157,12 +160,12 @@ unsigned gate_drop_lock(void);
 void gate_retake_lock(unsigned depth);
 
 /* Around a call to the MPI that may block. The thread stays inside, so a round waits for it. */
-static inline unsigned gate_unlock(void)
+ALWAYS_INLINE unsigned gate_unlock(void)
 {
     return UNLIKELY(gate_thread.lock_depth) ? gate_drop_lock() : 0;
 }
 
-static inline void gate_relock(unsigned depth)
+ALWAYS_INLINE void gate_relock(unsigned depth)
 {
     if (UNLIKELY(depth)) {
         gate_retake_lock(depth);

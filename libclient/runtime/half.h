@@ -4,13 +4,15 @@
  * In a first run they share one libc, and crossing the border only sets a flag. After a restart the
  * MPI lives in the lower half, the restorer, which has its own libc, heap and thread-local storage;
  * crossing then switches the thread pointer too. Between half_descend() and half_ascend() the
- * caller may do nothing but call the lower half's function, with arguments it already has.
+ * caller may compute and call the lower half, but must touch no thread-local data and no libc.
  */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "common/hints.h"
 
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
@@ -25,16 +27,16 @@ extern bool half_restarted __attribute__((visibility("hidden")));
 uintptr_t half_switch_down(void);
 void half_switch_up(uintptr_t upper);
 
-static inline uintptr_t half_descend(void)
+ALWAYS_INLINE uintptr_t half_descend(void)
 {
     half_thread.inside_mpi = true;
     atomic_signal_fence(memory_order_seq_cst);
-    return __builtin_expect(half_restarted, false) ? half_switch_down() : 0;
+    return UNLIKELY(half_restarted) ? half_switch_down() : 0;
 }
 
-static inline void half_ascend(uintptr_t upper)
+ALWAYS_INLINE void half_ascend(uintptr_t upper)
 {
-    if (__builtin_expect(upper != 0, false)) {
+    if (UNLIKELY(upper != 0)) {
         half_switch_up(upper);
     }
     atomic_signal_fence(memory_order_seq_cst);

@@ -10,6 +10,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/hints.h"
+
 typedef _Atomic uint64_t counter_t;
 
 static inline uint64_t counter_read(const counter_t *counter)
@@ -56,22 +58,22 @@ extern struct ledger ledger;
 void ledger_open(int ranks);
 void ledger_list_peer(int rank);
 
-static inline struct ledger_peer *ledger_peer(int rank)
+ALWAYS_INLINE struct ledger_peer *ledger_peer(int rank)
 {
     struct ledger_peer *peer = &ledger.peers[rank];
-    if (__builtin_expect(!peer->listed, false)) {
+    if (UNLIKELY(!peer->listed)) {
         ledger_list_peer(rank);
     }
     return peer;
 }
 
-static inline void ledger_count_send(int rank)
+ALWAYS_INLINE void ledger_count_send(int rank)
 {
     counter_add(&ledger_peer(rank)->sent, 1);
     counter_add(&ledger.moves, 1);
 }
 
-static inline void ledger_count_receive(int rank)
+ALWAYS_INLINE void ledger_count_receive(int rank)
 {
     counter_add(&ledger_peer(rank)->received, 1);
     counter_add(&ledger.received, 1);

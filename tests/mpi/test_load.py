@@ -60,3 +60,9 @@ def test_past_the_stashs_cap_the_round_fails_and_nothing_is_lost(mpi, start):
     job.trigger(*PATIENT)
     assert job.status("--ranks")["rank_status"][1]["held_bytes"] == 6 * MIB
     pauses.run_through(job)
+
+
+@pytest.mark.mpis("openmpi", "openmpi5")
+def test_distributed_graphs_do_not_hang_whatever_came_before(cluster, mpi):
+    """On the bare MPI they do: see libclient/mpi/traffic/meeting.h."""
+    cluster.launch(mpi, ["load", "graphs", 24, 12], hosts={"n1": 2, "n2": 2}).finish()

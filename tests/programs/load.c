@@ -10,6 +10,9 @@
  *     load bulk COUNT BYTES
  *         Has COUNT messages of this size in flight at a pause point, half of them at the next, and
  *         none at the third.
+ *     load graphs PARENTS COUNT
+ *         Makes COUNT distributed graphs from each of so many communicators. Takes any number of
+ *         ranks.
  */
 #include "tests/programs/support/check.h"
 #include "tests/programs/support/pause.h"
@@ -230,14 +233,43 @@ static void bulk(int count, int ints)
     free(values);
 }
 
+static void graphs(int parents, int count)
+{
+    const int target = (world_rank + 1) % world_size;
+    for (int i = 0; i < parents; i++) {
+        MPI_Comm parent;
+        MPI_Comm_dup(MPI_COMM_WORLD, &parent);
+        /* So that the graphs meet each of the parent's tags for nonblocking collectives. */
+        for (int skipped = 0; skipped < i % 4; skipped++) {
+            MPI_Request request;
+            MPI_Ibarrier(parent, &request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
+        for (int j = 0; j < count; j++) {
+            MPI_Comm graph;
+            int source = -1;
+            int weight = 0;
+            MPI_Dist_graph_create(parent, 1, &world_rank, (const int[]){1}, &target, &j,
+                                  MPI_INFO_NULL, 0, &graph);
+            MPI_Dist_graph_neighbors(graph, 1, &source, &weight, 0, (int[]){0}, (int[]){0});
+            CHECK_EQUAL((source + 1) % world_size, world_rank);
+            CHECK_EQUAL(weight, j);
+            MPI_Comm_free(&graph);
+        }
+        MPI_Comm_free(&parent);
+    }
+}
+
 int main(int argc, char **argv)
 {
     test_init(&argc, &argv, MPI_THREAD_SINGLE);
-    CHECK(argc >= 4 && world_size == 2);
+    CHECK(argc >= 4 && (world_size == 2 || strcmp(argv[1], "graphs") == 0));
     test_set_subject(argv[1]);
     peer = 1 - world_rank;
     if (strcmp(argv[1], "churn") == 0) {
         churn(argv[2], test_number(argv[3]));
+    } else if (strcmp(argv[1], "graphs") == 0) {
+        graphs((int)test_number(argv[2]), (int)test_number(argv[3]));
     } else if (strcmp(argv[1], "bulk") == 0) {
         bulk((int)test_number(argv[2]), (int)(test_number(argv[3]) / sizeof(int)));
     } else {

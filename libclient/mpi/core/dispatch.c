@@ -6,6 +6,8 @@
 #include "common/memory.h"
 
 struct dispatch dispatch;
+MPI_Request dispatch_finished_send;
+struct moved_constant dispatch_moved[MOVED_SLOTS];
 
 static struct {
     void **first; /* as the first MPI had them, in the order of dispatch_constants */
@@ -43,7 +45,9 @@ static const char *pair_constants(void)
         if (!live) {
             return dispatch_constants[i].symbol;
         }
-        map_put(&constants.to_live, HANDLE(constants.first[i]), live);
+        handle_t first = HANDLE(constants.first[i]);
+        dispatch_moved[MOVED_SLOT(first)] = (struct moved_constant){first, HANDLE(live)};
+        map_put(&constants.to_live, first, live);
         map_put(&constants.from_live, HANDLE(live), constants.first[i]);
     }
     return NULL;
@@ -59,6 +63,7 @@ const char *dispatch_bind(void)
             missing = entry->symbol;
         }
     }
+    dispatch_finished_send = FAMILY_FINISHED_SEND(half_mpi_symbol);
     if (!constants.first) {
         remember_constants();
         return missing;

@@ -15,15 +15,33 @@ extern struct dispatch dispatch;
 /* Before the first call, and again in a restored process. Returns a missing name, or NULL. */
 const char *dispatch_bind(void);
 
+/* The request that the live MPI gives for a send that it has finished on the spot. */
+extern MPI_Request dispatch_finished_send;
+
+/* In front of dispatch_moved_constant(). Open MPI pads its predefined objects to 512 bytes. */
+#define MOVED_SLOTS 512
+#define MOVED_SLOT(constant) ((constant) / 512 % MOVED_SLOTS)
+
+struct moved_constant {
+    handle_t first;
+    handle_t live;
+};
+
+extern struct moved_constant dispatch_moved[MOVED_SLOTS];
+
 handle_t dispatch_moved_constant(handle_t constant);
 
 /* From a constant that the program was linked with to the live MPI's. Others pass unchanged. */
-static inline handle_t constant_real(handle_t constant)
+ALWAYS_INLINE handle_t constant_real(handle_t constant)
 {
-    return UNLIKELY(half_restarted) ? dispatch_moved_constant(constant) : constant;
+    if (!UNLIKELY(half_restarted)) {
+        return constant;
+    }
+    const struct moved_constant *moved = &dispatch_moved[MOVED_SLOT(constant)];
+    return moved->first == constant ? moved->live : dispatch_moved_constant(constant);
 }
 
-static inline handle_t predefined_real(handle_t handle)
+ALWAYS_INLINE handle_t predefined_real(handle_t handle)
 {
     return FAMILY_HANDLES_MOVE ? constant_real(handle) : handle;
 }

@@ -21,6 +21,10 @@ typedef uintptr_t handle_t;
 /* See traffic/meeting.h. */
 #define FAMILY_MEETS_IN_PUBLIC true
 
+/* The one request that stands for every send that is finished at once, and its status. */
+#define FAMILY_FINISHED_SEND(find_symbol) ((MPI_Request)find_symbol("ompi_request_empty"))
+#define STATUS_OF_FINISHED_SEND ((MPI_Status){.MPI_SOURCE = MPI_PROC_NULL, .MPI_TAG = MPI_ANY_TAG})
+
 /* Real handles are aligned pointers, so ours are odd. */
 static inline handle_t family_handle(size_t index)
 {
@@ -44,6 +48,12 @@ static inline bool status_is_cancelled(const MPI_Status *status)
     return status->_cancelled;
 }
 
+static inline void status_copy_private(MPI_Status *destination, const MPI_Status *source)
+{
+    destination->_cancelled = source->_cancelled;
+    destination->_ucount = source->_ucount;
+}
+
 /* Open MPI reports the size of the message, and not of the part that fitted. */
 static inline void status_truncate(MPI_Status *status, uint64_t bytes)
 {
@@ -61,6 +71,9 @@ static inline void status_truncate(MPI_Status *status, uint64_t bytes)
  */
 #define FAMILY_FOLLOWS_MPICH_ERRORS true
 #define FAMILY_MEETS_IN_PUBLIC false
+
+#define FAMILY_FINISHED_SEND(find_symbol) ((MPI_Request)0x6c000001)
+#define STATUS_OF_FINISHED_SEND STATUS_EMPTY
 
 /* No real handle has these top six bits: they name an object of kind zero. */
 #define FAMILY_FIRST_HANDLE HANDLE(-0x40000000)
@@ -86,6 +99,12 @@ static inline bool status_is_cancelled(const MPI_Status *status)
     return status->count_hi_and_cancelled & 1;
 }
 
+static inline void status_copy_private(MPI_Status *destination, const MPI_Status *source)
+{
+    destination->count_lo = source->count_lo;
+    destination->count_hi_and_cancelled = source->count_hi_and_cancelled;
+}
+
 static inline void status_truncate(MPI_Status *status, uint64_t bytes)
 {
     status->count_lo = (int)(uint32_t)bytes;
@@ -105,8 +124,8 @@ static inline void status_truncate(MPI_Status *status, uint64_t bytes)
 static inline void status_give(MPI_Status *destination, const MPI_Status *source)
 {
     if (destination != MPI_STATUS_IGNORE) {
-        int error = destination->MPI_ERROR;
-        *destination = *source;
-        destination->MPI_ERROR = error;
+        destination->MPI_SOURCE = source->MPI_SOURCE;
+        destination->MPI_TAG = source->MPI_TAG;
+        status_copy_private(destination, source);
     }
 }

@@ -82,7 +82,7 @@ static inline bool handle_is_virtual(handle_t handle)
 }
 
 /* NULL for a handle that is predefined, stale or garbage. */
-static inline struct object *object_at(handle_t handle)
+ALWAYS_INLINE struct object *object_at(handle_t handle)
 {
     if (!handle_is_virtual(handle)) {
         return NULL;
@@ -90,7 +90,7 @@ static inline struct object *object_at(handle_t handle)
     return atomic_load_explicit(&object_table.slots, memory_order_acquire)[family_index(handle)];
 }
 
-static inline void *object_of(handle_t handle, enum object_kind kind)
+ALWAYS_INLINE void *object_of(handle_t handle, enum object_kind kind)
 {
     struct object *object = object_at(handle);
     return object && object->kind == kind ? object : NULL;
@@ -114,7 +114,7 @@ static inline void object_release(struct object *object)
 
 /* A stale handle becomes the null one, so that the MPI gives its own error for it. */
 #define DEFINE_TRANSLATION(member, type, kind, null)                   \
-    static inline type real_##member(type handle)                      \
+    ALWAYS_INLINE type real_##member(type handle)                      \
     {                                                                  \
         if (!handle_is_virtual(HANDLE(handle))) {                      \
             return PREDEFINED(handle);                                 \

@@ -11,7 +11,7 @@ struct span {
 
 struct span span_of_large(MPI_Count count, MPI_Datatype real);
 
-static inline struct span span_of(MPI_Count count, MPI_Datatype real)
+ALWAYS_INLINE struct span span_of(MPI_Count count, MPI_Datatype real)
 {
     if (UNLIKELY(count != (int)count)) {
         return span_of_large(count, real);
@@ -20,7 +20,7 @@ static inline struct span span_of(MPI_Count count, MPI_Datatype real)
 }
 
 /* As soon as the call that uses it has returned. */
-static inline void span_release(struct span span)
+ALWAYS_INLINE void span_release(struct span span)
 {
     if (UNLIKELY(span.is_temporary)) {
         MPI_Datatype datatype = span.datatype;

@@ -52,7 +52,7 @@ struct comms {
 extern struct comms comms;
 
 /* NULL for the null handle, or an invalid one. */
-static inline struct comm *comm_of(MPI_Comm handle)
+ALWAYS_INLINE struct comm *comm_of(MPI_Comm handle)
 {
     if (handle == MPI_COMM_WORLD) {
         return job.is_open ? &comms.world : NULL;
@@ -64,14 +64,14 @@ static inline struct comm *comm_of(MPI_Comm handle)
 }
 
 /* Negative for a peer whose messages are not counted, such as MPI_PROC_NULL. */
-static inline int comm_world_rank(const struct comm *comm, int peer)
+ALWAYS_INLINE int comm_world_rank(const struct comm *comm, int peer)
 {
     bool is_counted = comm->peers && (unsigned)peer < (unsigned)comm->peer_count;
     return is_counted ? members_at(comm->peers, peer) : -1;
 }
 
 /* Tells `ckptctl status` what the calling thread is about to wait for. */
-static inline void comm_show_wait(const struct comm *comm, int peer, int tag)
+ALWAYS_INLINE void comm_show_wait(const struct comm *comm, int peer, int tag)
 {
     int world_rank = comm_world_rank(comm, peer);
     gate_begin_wait((struct gate_wait){

@@ -53,10 +53,11 @@ static int64_t ring_size(const struct comm *comm)
     return (int64_t)comm->size + (comm->is_inter ? comm->peer_count : 0);
 }
 
-/* The two groups of an intercommunicator follow each other round the ring. */
+/* The two groups of an intercommunicator follow each other round the ring. Less than one turn. */
 static int rank_ahead(const struct comm *comm, int64_t places)
 {
-    int place = (int)((comm->rank + places) % ring_size(comm));
+    int64_t ahead = comm->rank + places;
+    int place = (int)(ahead < ring_size(comm) ? ahead : ahead - ring_size(comm));
     return place < comm->size ? members_at(comm->local, place)
                               : members_at(comm->peers, place - comm->size);
 }

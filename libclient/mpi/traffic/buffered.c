@@ -76,7 +76,7 @@ static int send_without_room(const struct comm *comm, const struct transfer *tra
     span_release(span);
     if (result == MPI_SUCCESS && destination >= 0) {
         ledger_count_send(destination);
-        synchronous_note_send(comm, transfer);
+        synchronous_note_send(comm, destination, transfer->tag);
     }
     return result;
 }

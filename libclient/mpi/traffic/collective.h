@@ -9,14 +9,14 @@
 
 void collective_note_failure(struct comm *context, int result);
 
-static inline void collective_begin(struct comm *context, bool blocking)
+ALWAYS_INLINE void collective_begin(struct comm *context, bool blocking)
 {
     if (context) {
         align_admit(&context->tally, blocking);
     }
 }
 
-static inline int collective_end(struct comm *context, int result)
+ALWAYS_INLINE int collective_end(struct comm *context, int result)
 {
     if (UNLIKELY(result != MPI_SUCCESS)) {
         collective_note_failure(context, result);

@@ -2,6 +2,7 @@
 
 #include "libclient/mpi/objects/errhandler.h"
 #include "libclient/mpi/traffic/generalized.h"
+#include "libclient/mpi/traffic/harvest.h"
 #include "libclient/mpi/traffic/orphan.h"
 #include "libclient/mpi/traffic/progress.h"
 
@@ -42,7 +43,7 @@ static void give_empty_status(MPI_Status *status)
 }
 
 /* Tells the program of a complete request. Returns the request's own result. */
-static inline int conclude(MPI_Request *handle, MPI_Status *status, bool is_in_array)
+ALWAYS_INLINE int conclude(MPI_Request *handle, MPI_Status *status, bool is_in_array)
 {
     struct request *request = request_of(*handle);
     int result = request->result;
@@ -63,7 +64,7 @@ static inline int conclude(MPI_Request *handle, MPI_Status *status, bool is_in_a
 }
 
 /* For the calls that fill in many statuses. `outcome` is what the call would return so far. */
-static inline int conclude_into(MPI_Request *handle, MPI_Status *statuses, int place, int outcome)
+ALWAYS_INLINE int conclude_into(MPI_Request *handle, MPI_Status *statuses, int place, int outcome)
 {
     bool is_ignored = statuses == MPI_STATUSES_IGNORE;
     MPI_Status *status = is_ignored ? MPI_STATUS_IGNORE : &statuses[place];
@@ -118,13 +119,15 @@ int wait_all(int count, MPI_Request *handles, MPI_Status *statuses)
     if (result != MPI_SUCCESS) {
         return result;
     }
-    for (int i = 0; i < count; i++) {
+    for (int i = harvest_requests(0, count, handles, statuses); i < count;
+         i = harvest_requests(i + 1, count, handles, statuses)) {
         struct request *request = active_request(handles[i]);
         if (request) {
             request_await(request);
         }
+        result = conclude_into(&handles[i], statuses, i, result);
     }
-    return conclude_all(count, handles, statuses);
+    return result;
 }
 
 int test_all(int count, MPI_Request *handles, int *is_done, MPI_Status *statuses)

@@ -21,6 +21,7 @@ uint64_t control_unsettled_round;
 static struct {
     control_handler *handlers[CONTROL_KINDS];
     struct letter inbox;
+    bool is_listening; /* the inbox's receive is posted */
     struct list outbox;
     struct letter *spare; /* nearly every send completes at once, and needs no other */
     struct map warned;    /* the ranks at which the unsettled round has been voided */
@@ -45,24 +46,29 @@ static void take_void(const struct control_message *message, int sender)
     }
 }
 
-static int post_inbox(void)
+/* Not before it is needed, so that in a barrier the rank's own token goes out first. */
+static int listen_for_letter(void)
 {
-    return REAL(Irecv, &control.inbox.message, sizeof control.inbox.message, PREDEFINED(MPI_BYTE),
-                MPI_ANY_SOURCE, CONTROL_TAG, job.everyone, &control.inbox.request);
+    int result =
+        REAL(Irecv, &control.inbox.message, sizeof control.inbox.message, PREDEFINED(MPI_BYTE),
+             MPI_ANY_SOURCE, CONTROL_TAG, job.everyone, &control.inbox.request);
+    control.is_listening = result == MPI_SUCCESS;
+    return result;
 }
 
-int control_open(void)
+void control_open(void)
 {
     control_set_handler(CONTROL_VOID, take_void);
     control_set_unsettled_round(0);
     control.void_round = 0;
-    return post_inbox();
+    control.is_listening = false;
 }
 
 static bool has_left(struct letter *letter)
 {
-    int is_done = 0;
-    return REAL(Test, &letter->request, &is_done, MPI_STATUS_IGNORE) != MPI_SUCCESS || is_done;
+    int is_done = letter->request == dispatch_finished_send;
+    return is_done || REAL(Test, &letter->request, &is_done, MPI_STATUS_IGNORE) != MPI_SUCCESS ||
+           is_done;
 }
 
 static int post(int world_rank, struct control_message message)
@@ -114,14 +120,17 @@ int control_poll(bool *handled)
         return MPI_SUCCESS;
     }
     flush_outbox();
+    int result = control.is_listening ? MPI_SUCCESS : listen_for_letter();
     int is_done = 0;
     MPI_Status status;
-    int result = REAL(Test, &control.inbox.request, &is_done, &status);
+    if (result == MPI_SUCCESS) {
+        result = REAL(Test, &control.inbox.request, &is_done, &status);
+    }
     if (result != MPI_SUCCESS || !is_done || status.MPI_SOURCE < 0) {
         return result;
     }
+    control.is_listening = false;
     struct control_message message = control.inbox.message;
-    result = post_inbox();
     counter_add(&ledger.moves, 1);
     if (is_counted(message.kind)) {
         counter_add(&ledger.received, 1);
@@ -147,8 +156,10 @@ bool control_is_flushed(void)
 void control_close(void)
 {
     control_poll_all();
-    REAL(Cancel, &control.inbox.request);
-    REAL(Wait, &control.inbox.request, MPI_STATUS_IGNORE);
+    if (control.is_listening) {
+        REAL(Cancel, &control.inbox.request);
+        REAL(Wait, &control.inbox.request, MPI_STATUS_IGNORE);
+    }
     LIST_FOR_EACH (link, &control.outbox) {
         REAL(Request_free, &CONTAINER_OF(link, struct letter, link)->request);
     }

@@ -31,7 +31,7 @@ typedef void control_handler(const struct control_message *message, int sender);
 void control_set_handler(enum control_kind kind, control_handler *handler);
 
 /* After job_open(), in a restored process too. */
-int control_open(void);
+void control_open(void);
 void control_close(void);
 
 int control_send(int world_rank, struct control_message message);

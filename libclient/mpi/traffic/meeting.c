@@ -61,3 +61,23 @@ int meeting_of_leaders(MPI_Comm local, int local_leader, MPI_Comm bridge, int re
     gate_relock(depth);
     return result;
 }
+
+int meeting_for_graph(MPI_Comm parent, int count, const int *sources, const int *degrees,
+                      const int *destinations, const int *weights, MPI_Info hints, int reorder,
+                      MPI_Comm *real)
+{
+    const struct comm *comm = comm_of(parent);
+    bool moves = FAMILY_MEETS_IN_PUBLIC && comm && !comm->is_inter && count >= 0 && real;
+    MPI_Comm venue = real_comm(parent);
+    unsigned depth = gate_unlock();
+    int result = moves ? REAL(Comm_dup, venue, &venue) : MPI_SUCCESS;
+    if (result == MPI_SUCCESS) {
+        result = REAL(Dist_graph_create, venue, count, sources, degrees, destinations,
+                      (const int *)constant_real(HANDLE(weights)), real_info(hints), reorder, real);
+        if (moves) {
+            REAL(Comm_free, &venue);
+        }
+    }
+    gate_relock(depth);
+    return result;
+}

@@ -3,10 +3,9 @@
 #include "libclient/mpi/objects/errhandler.h"
 #include "libclient/mpi/traffic/buffered.h"
 #include "libclient/mpi/traffic/collective.h"
-#include "libclient/mpi/traffic/progress.h"
 #include "libclient/mpi/traffic/transfer.h"
 
-ALWAYS_INLINE int start(struct request *request, enum request_kind kind)
+static int start(struct request *request, enum request_kind kind)
 {
     if (kind == REQUEST_RECEIVE) {
         return transfer_start_receive(request);
@@ -21,7 +20,7 @@ ALWAYS_INLINE int start(struct request *request, enum request_kind kind)
     return transfer_start_send(request);
 }
 
-ALWAYS_INLINE int begin(enum request_kind kind, enum send_mode mode, struct transfer transfer,
+static int begin(enum request_kind kind, enum send_mode mode, struct transfer transfer,
                         MPI_Comm handle, struct request **request)
 {
     struct comm *comm = comm_of(handle);
@@ -34,15 +33,6 @@ ALWAYS_INLINE int begin(enum request_kind kind, enum send_mode mode, struct tran
     if (UNLIKELY(result != MPI_SUCCESS)) {
         request_release(*request);
     }
-    return result;
-}
-
-ALWAYS_INLINE int finish(struct request *request, MPI_Status *status)
-{
-    request_await(request);
-    int result = request->result;
-    status_give(status, &request->status);
-    request_release(request);
     return result;
 }
 
@@ -70,7 +60,7 @@ int send_and_wait(enum send_mode mode, const void *buffer, MPI_Count count, MPI_
     struct transfer transfer = {(void *)buffer, count, datatype, destination, tag};
     struct request *request;
     int result = begin(REQUEST_SEND, mode, transfer, comm, &request);
-    return result == MPI_SUCCESS ? finish(request, MPI_STATUS_IGNORE) : result;
+    return result == MPI_SUCCESS ? transfer_finish(request, MPI_STATUS_IGNORE) : result;
 }
 
 int send_begin(enum send_mode mode, const void *buffer, MPI_Count count, MPI_Datatype datatype,
@@ -98,7 +88,7 @@ int receive_and_wait(void *buffer, MPI_Count count, MPI_Datatype datatype, int s
     struct transfer transfer = {buffer, count, datatype, source, tag};
     struct request *request;
     int result = begin(REQUEST_RECEIVE, SEND_STANDARD, transfer, comm, &request);
-    return result == MPI_SUCCESS ? finish(request, status) : result;
+    return result == MPI_SUCCESS ? transfer_finish(request, status) : result;
 }
 
 int receive_begin(void *buffer, MPI_Count count, MPI_Datatype datatype, int source, int tag,

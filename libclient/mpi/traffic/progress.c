@@ -83,6 +83,30 @@ void request_note_vain_test(const struct request *request)
     gate_note_idle_poll();
 }
 
+static bool spin(struct request *request)
+{
+    int result = MPI_SUCCESS;
+    if (request->state != REQUEST_IN_MPI) {
+        return request_poll(request);
+    }
+    if (real_request_spin(&request->object.real.request, &request->status, &result)) {
+        request_settle(request, result);
+    }
+    return request->state == REQUEST_COMPLETE;
+}
+
+void request_await(struct request *request)
+{
+    if (request->state == REQUEST_COMPLETE) {
+        return;
+    }
+    request_show_wait(request);
+    while (!spin(request)) {
+        gate_idle();
+    }
+    gate_end_wait();
+}
+
 static void poll_batch(struct batch *batch)
 {
     MPI_Request real[BATCH_SIZE];

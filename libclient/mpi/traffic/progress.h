@@ -7,7 +7,7 @@
 void request_settle_extras(struct request *request);
 void request_poll_in_layer(struct request *request);
 
-static inline void request_count_message(struct request *receive)
+ALWAYS_INLINE void request_count_message(struct request *receive)
 {
     const struct comm *comm = request_comm(receive);
     int sender = comm_world_rank(comm, receive->status.MPI_SOURCE);
@@ -25,7 +25,7 @@ static inline void request_count_message(struct request *receive)
 }
 
 /* Its real request is complete, and has filled in its status. */
-static inline void request_settle(struct request *request, int result)
+ALWAYS_INLINE void request_settle(struct request *request, int result)
 {
     list_remove(&request->link);
     request->state = REQUEST_COMPLETE;
@@ -57,18 +57,29 @@ void request_show_wait(const struct request *request);
 /* For a test that returns with the request still pending. */
 void request_note_vain_test(const struct request *request);
 
-/* The thread may park here. */
-static inline void request_await(struct request *request)
+/*
+ * Tests a real request, and goes on doing so for a while if the gate is calm, all in one crossing
+ * to the MPI. Returns whether it is complete. If not, call gate_idle() next.
+ */
+ALWAYS_INLINE bool real_request_spin(MPI_Request *real, MPI_Status *status, int *result)
 {
-    if (request_poll(request)) {
-        return;
-    }
-    request_show_wait(request);
+    int is_done = 0;
+    unsigned polls = 0;
+    uintptr_t upper = half_descend();
     do {
-        gate_idle();
-    } while (!request_poll(request));
-    gate_end_wait();
+        *result = dispatch.Test(real, &is_done, status);
+    } while (!is_done && *result == MPI_SUCCESS && gate_is_calm() &&
+             ++polls < GATE_POLLS_BEFORE_YIELD);
+    half_ascend(upper);
+    if (is_done || *result != MPI_SUCCESS) {
+        return true;
+    }
+    gate_thread.idle_streak += polls;
+    return false;
 }
+
+/* The thread may park here. */
+void request_await(struct request *request);
 
 /* Each polls its requests once, with few calls to the MPI. */
 void requests_poll_handles(int count, const MPI_Request *handles);

@@ -79,7 +79,7 @@ struct request_extras *request_extras(struct request *request) __attribute__((re
 void request_free_extras(struct request *request);
 
 /* Inactive. Allocates only when more are in use than ever before. */
-static inline struct request *request_new(enum request_kind kind, struct object *subject)
+ALWAYS_INLINE struct request *request_new(enum request_kind kind, struct object *subject)
 {
     struct request *request;
     if (UNLIKELY(!requests.spare)) {
@@ -98,7 +98,7 @@ static inline struct request *request_new(enum request_kind kind, struct object 
     return request;
 }
 
-static inline struct request *request_for_transfer(enum request_kind kind, struct comm *comm,
+ALWAYS_INLINE struct request *request_for_transfer(enum request_kind kind, struct comm *comm,
                                                    struct transfer transfer)
 {
     struct request *request = request_new(kind, &comm->object);
@@ -108,7 +108,7 @@ static inline struct request *request_for_transfer(enum request_kind kind, struc
 }
 
 /* The program is told of its outcome, or never will be. */
-static inline void request_deactivate(struct request *request)
+ALWAYS_INLINE void request_deactivate(struct request *request)
 {
     if (request->is_holding) {
         ledger_hand_over(status_bytes(&request->status));
@@ -118,7 +118,7 @@ static inline void request_deactivate(struct request *request)
 }
 
 /* Not while it is in the MPI. */
-static inline void request_release(struct request *request)
+ALWAYS_INLINE void request_release(struct request *request)
 {
     request_deactivate(request);
     if (UNLIKELY(request->extras)) {

@@ -42,14 +42,10 @@ static uint64_t notice_key(const struct comm *comm, int source, int tag, uint64_
     return hash_u64(envelope_key(comm, source, tag) + successors);
 }
 
-static uint64_t key_of_send(const struct comm *comm, const struct transfer *transfer)
+void synchronous_note_successor(const struct comm *comm, int world_rank, int tag)
 {
-    return envelope_key(comm, comm_world_rank(comm, transfer->peer), transfer->tag);
-}
-
-void synchronous_note_successor(const struct comm *comm, const struct transfer *transfer)
-{
-    struct envelope *envelope = map_get(&synchronous_envelopes, key_of_send(comm, transfer));
+    struct envelope *envelope =
+        map_get(&synchronous_envelopes, envelope_key(comm, world_rank, tag));
     if (envelope) {
         envelope->sends++;
     }
@@ -57,7 +53,9 @@ void synchronous_note_successor(const struct comm *comm, const struct transfer *
 
 void synchronous_watch(struct request *send)
 {
-    uint64_t key = key_of_send(request_comm(send), &send->transfer);
+    const struct comm *comm = request_comm(send);
+    uint64_t key =
+        envelope_key(comm, comm_world_rank(comm, send->transfer.peer), send->transfer.tag);
     struct envelope *envelope = map_get(&synchronous_envelopes, key);
     if (!envelope) {
         envelope = must_alloc(1, sizeof *envelope);

@@ -19,13 +19,13 @@ void synchronous_open(void);
 
 /* The sender's side. */
 
-void synchronous_note_successor(const struct comm *comm, const struct transfer *transfer);
+void synchronous_note_successor(const struct comm *comm, int world_rank, int tag);
 
 /* After each send that is counted, and before synchronous_watch(). */
-static inline void synchronous_note_send(const struct comm *comm, const struct transfer *transfer)
+ALWAYS_INLINE void synchronous_note_send(const struct comm *comm, int world_rank, int tag)
 {
     if (UNLIKELY(synchronous_envelopes.count)) {
-        synchronous_note_successor(comm, transfer);
+        synchronous_note_successor(comm, world_rank, tag);
     }
 }
 

@@ -3,8 +3,32 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "libclient/mpi/traffic/progress.h"
+
+int transfer_start_send(struct request *send)
+{
+    const struct comm *comm = request_comm(send);
+    bool is_synchronous = send->mode == SEND_SYNCHRONOUS;
+    int result =
+        transfer_post_send(comm, send->transfer, is_synchronous, &send->object.real.request);
+    if (result != MPI_SUCCESS) {
+        return result;
+    }
+    request_enter_mpi(send, &requests.finishing);
+    if (is_synchronous && comm_world_rank(comm, send->transfer.peer) >= 0) {
+        synchronous_watch(send);
+    }
+    return MPI_SUCCESS;
+}
+
+static int post_receive(struct request *receive)
+{
+    return transfer_post_receive(request_comm(receive), receive->transfer,
+                                 &receive->object.real.request);
+}
+
 /* The blocking call, because MPICH's nonblocking one leaves the status unset. */
-int transfer_receive_nothing(struct request *receive)
+static int receive_nothing(struct request *receive)
 {
     const struct transfer *transfer = &receive->transfer;
     MPI_Status status = STATUS_EMPTY;
@@ -26,6 +50,32 @@ int transfer_receive_message(struct request *receive, struct message *message)
         synchronous_release(message);
         message_deliver(message, receive);
     }
+    return result;
+}
+
+int transfer_start_receive(struct request *receive)
+{
+    const struct transfer *transfer = &receive->transfer;
+    struct message *message = stash_find(request_comm(receive), transfer->peer, transfer->tag);
+    if (message) {
+        return transfer_receive_message(receive, message);
+    }
+    if (transfer->peer == MPI_PROC_NULL) {
+        return receive_nothing(receive);
+    }
+    int result = post_receive(receive);
+    if (result == MPI_SUCCESS) {
+        transfer_note_posted(receive);
+    }
+    return result;
+}
+
+int transfer_finish(struct request *request, MPI_Status *status)
+{
+    request_await(request);
+    int result = request->result;
+    status_give(status, &request->status);
+    request_release(request);
     return result;
 }
 
@@ -121,7 +171,7 @@ int transfer_copy_data(struct request *send)
 int transfers_repost_receives(void)
 {
     LIST_FOR_EACH (link, &requests.posted) {
-        int result = transfer_post_receive(CONTAINER_OF(link, struct request, link));
+        int result = post_receive(CONTAINER_OF(link, struct request, link));
         if (result != MPI_SUCCESS) {
             return result;
         }

@@ -6,67 +6,72 @@
 #include "libclient/mpi/traffic/stash.h"
 #include "libclient/mpi/traffic/synchronous.h"
 
-/* In standard or synchronous mode. */
-static inline int transfer_start_send(struct request *send)
+/* These two give the MPI the transfer, and leave its real request to the caller. */
+
+ALWAYS_INLINE int transfer_post_send(const struct comm *comm, struct transfer transfer,
+                                     bool is_synchronous, MPI_Request *real)
 {
-    const struct transfer *transfer = &send->transfer;
-    const struct comm *comm = request_comm(send);
-    int destination = comm_world_rank(comm, transfer->peer);
-    bool is_synchronous = send->mode == SEND_SYNCHRONOUS;
+    int destination = comm_world_rank(comm, transfer.peer);
     control_precede_send(destination);
 
     __auto_type start = UNLIKELY(is_synchronous) ? dispatch.Issend : dispatch.Isend;
-    struct span span = span_of(transfer->count, real_datatype(transfer->datatype));
-    int result =
-        HALF_CALL(start(transfer->buffer, span.count, span.datatype, transfer->peer, transfer->tag,
-                        comm->object.real.comm, &send->object.real.request));
+    struct span span = span_of(transfer.count, real_datatype(transfer.datatype));
+    int result = HALF_CALL(start(transfer.buffer, span.count, span.datatype, transfer.peer,
+                                 transfer.tag, comm->object.real.comm, real));
     span_release(span);
-    if (UNLIKELY(result != MPI_SUCCESS)) {
-        return result;
-    }
-    request_enter_mpi(send, &requests.finishing);
-    if (destination >= 0) {
+    if (!UNLIKELY(result != MPI_SUCCESS || destination < 0)) {
         ledger_count_send(destination);
-        synchronous_note_send(comm, transfer);
-        if (UNLIKELY(is_synchronous)) {
-            synchronous_watch(send);
-        }
+        synchronous_note_send(comm, destination, transfer.tag);
     }
-    return MPI_SUCCESS;
+    return result;
 }
 
-static inline int transfer_post_receive(struct request *receive)
+ALWAYS_INLINE int transfer_post_receive(const struct comm *comm, struct transfer transfer,
+                                        MPI_Request *real)
 {
-    const struct transfer *transfer = &receive->transfer;
-    struct span span = span_of(transfer->count, real_datatype(transfer->datatype));
-    int result =
-        REAL(Irecv, transfer->buffer, span.count, span.datatype, transfer->peer, transfer->tag,
-             request_comm(receive)->object.real.comm, &receive->object.real.request);
+    struct span span = span_of(transfer.count, real_datatype(transfer.datatype));
+    int result = REAL(Irecv, transfer.buffer, span.count, span.datatype, transfer.peer,
+                      transfer.tag, comm->object.real.comm, real);
     span_release(span);
     return result;
 }
 
-int transfer_receive_nothing(struct request *receive);
-int transfer_receive_message(struct request *receive, struct message *message);
-
-static inline int transfer_start_receive(struct request *receive)
+/* The receive's real request has been posted. */
+ALWAYS_INLINE void transfer_note_posted(struct request *receive)
 {
-    const struct transfer *transfer = &receive->transfer;
-    struct message *message = stash_find(request_comm(receive), transfer->peer, transfer->tag);
-    if (UNLIKELY(message)) {
-        return transfer_receive_message(receive, message);
-    }
-    if (UNLIKELY(transfer->peer == MPI_PROC_NULL)) {
-        return transfer_receive_nothing(receive);
-    }
-    int result = transfer_post_receive(receive);
-    if (result == MPI_SUCCESS) {
-        receive->is_counted = false;
-        receive->serial = ++requests.last_serial;
-        request_enter_mpi(receive, &requests.posted);
-    }
-    return result;
+    receive->is_counted = false;
+    receive->serial = ++requests.last_serial;
+    request_enter_mpi(receive, &requests.posted);
 }
+
+/* Makes the request for a receive or a standard send that has been posted without one. */
+ALWAYS_INLINE struct request *transfer_adopt(enum request_kind kind, struct comm *comm,
+                                             struct transfer transfer, MPI_Request real)
+{
+    struct request *request = request_for_transfer(kind, comm, transfer);
+    request->object.real.request = real;
+    if (kind == REQUEST_RECEIVE) {
+        transfer_note_posted(request);
+    } else {
+        request_enter_mpi(request, &requests.finishing);
+    }
+    return request;
+}
+
+/* Whether a receive is simply for the MPI to match. */
+ALWAYS_INLINE bool transfer_is_plain_receive(const struct comm *comm, int source)
+{
+    return comm->stash.count == 0 && source != MPI_PROC_NULL;
+}
+
+/* In standard or synchronous mode. */
+int transfer_start_send(struct request *send);
+int transfer_start_receive(struct request *receive);
+
+/* Waits for a blocking call's request, and releases it. */
+int transfer_finish(struct request *request, MPI_Status *status);
+
+int transfer_receive_message(struct request *receive, struct message *message);
 
 /* The error that starting it would give. These start nothing. */
 int transfer_check_send(const struct comm *comm, const struct transfer *transfer);

@@ -1,0 +1,8 @@
+/* Hints to the compiler, for the fast path of an MPI call. */
+#pragma once
+
+#include <stdbool.h>
+
+#define UNLIKELY(condition) __builtin_expect(!!(condition), false)
+/* In a file of hundreds of wrappers, the compiler stops inlining by itself. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
