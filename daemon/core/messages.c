@@ -39,16 +39,6 @@ void *message_clone(const void *message)
     return clone;
 }
 
-Wire__SavedPart *saved_part_clone(const Wire__SavedPart *part)
-{
-    if (part->base.n_unknown_fields > 0) {
-        return message_clone(part);
-    }
-    Wire__SavedPart *clone = must_copy(part, 1, sizeof *part);
-    clone->entry.data = must_copy(part->entry.data, part->entry.len, 1);
-    return clone;
-}
-
 void message_discard(void *message)
 {
     if (message) {

@@ -21,8 +21,6 @@
 ProtobufCBinaryData message_pack(const void *message);
 /* A deep copy, for message_discard(). */
 void *message_clone(const void *message) __attribute__((returns_nonnull));
-/* The same, in a fraction of the time: there is one of these for every rank. */
-Wire__SavedPart *saved_part_clone(const Wire__SavedPart *part) __attribute__((returns_nonnull));
 /* Frees a message that was cloned or unpacked. Accepts NULL. */
 void message_discard(void *message);
 

@@ -69,7 +69,7 @@ static int read_page(const struct dump *dump, uintptr_t address, uint8_t *copy,
     return 0;
 }
 
-/* Always by way of a copy: the kernel writes into a thread's memory even while it is frozen. */
+/* What is written is a copy: the kernel writes into a thread's memory even while it is frozen. */
 static int write_chunk(const struct dump *dump, const Store__Mapping *mapping, uint64_t position,
                        enum content content)
 {
@@ -80,6 +80,11 @@ static int write_chunk(const struct dump *dump, const Store__Mapping *mapping, u
     find_pages(dump, start, count, content, &pages);
 
     bool is_safe_to_touch = content == CONTENT_TOUCHED && (mapping->protection & PROT_READ);
+    if (is_safe_to_touch && page_set_is_full(&pages) &&
+        part_writer_reuse_chunk(job->writer, position, (const uint8_t *)start)) {
+        *job->progress_bytes += CHUNK_BYTES;
+        return 0;
+    }
     size_t found = 0;
     int result = 0;
     for (size_t page = 0; page < count && result == 0; page++) {

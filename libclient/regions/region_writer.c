@@ -109,11 +109,16 @@ static int write_blob(struct capture *capture, struct part_writer *file, const s
             size_t offset = position % CHUNK_BYTES;
             size_t length = chunk_span(pieces[i].size, done);
             length = length < CHUNK_BYTES - offset ? length : CHUNK_BYTES - offset;
-            memcpy(file->buffer + offset, pieces[i].bytes + done, length);
+            const uint8_t *bytes = pieces[i].bytes + done;
+            bool is_reused =
+                length == CHUNK_BYTES && part_writer_reuse_chunk(file, position, bytes);
+            if (!is_reused) {
+                memcpy(file->buffer + offset, bytes, length);
+            }
             done += length;
             position += length;
             capture->written_bytes += length;
-            if (position % CHUNK_BYTES == 0 || position == size) {
+            if (!is_reused && (position % CHUNK_BYTES == 0 || position == size)) {
                 result = flush_chunk(capture, file, position - offset - length);
             }
         }

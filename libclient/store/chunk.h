@@ -27,6 +27,15 @@ static inline void page_set_add(struct page_set *set, size_t page)
     set->bits[page / 8] |= (uint8_t)(1U << (page % 8));
 }
 
+static inline bool page_set_is_full(const struct page_set *set)
+{
+    uint8_t common = UINT8_MAX;
+    for (size_t i = 0; i < sizeof set->bits; i++) {
+        common &= set->bits[i];
+    }
+    return common == UINT8_MAX;
+}
+
 /* How much of a blob the chunk at `position` spans. */
 static inline size_t chunk_span(uint64_t blob_size, uint64_t position)
 {

@@ -58,6 +58,11 @@ uint64_t io_hash(const void *bytes, size_t size)
 
 struct wide_hash io_wide_hash(const void *bytes, size_t size)
 {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) {
+        return io_wide_hash_avx2(bytes, size);
+    }
+#endif
     XXH128_hash_t hash = XXH3_128bits(bytes, size);
     return (struct wide_hash){hash.low64, hash.high64};
 }

@@ -25,6 +25,8 @@ struct wide_hash {
     uint64_t high;
 };
 struct wide_hash io_wide_hash(const void *bytes, size_t size);
+/* What that calls where the processor allows. */
+struct wide_hash io_wide_hash_avx2(const void *bytes, size_t size);
 
 /* io_hash() of a range of a file. Returns 0, or -1 with errno set: ENODATA if the file is short. */
 int io_hash_range(int fd, uint64_t offset, uint64_t size, uint64_t *hash);

@@ -1,6 +1,17 @@
 # Only the header: io.c compiles the hash in.
 xxhash_dep = dependency('libxxhash').partial_dependency(compile_args: true, includes: true)
 
+vector_code = []
+if host_machine.cpu_family() == 'x86_64'
+  vector_code += static_library(
+    'wide-hash-avx2',
+    'wide_hash_avx2.c',
+    c_args: '-mavx2',
+    dependencies: [proto_dep, xxhash_dep],
+    pic: true,
+  )
+endif
+
 store_lib = static_library(
   'store',
   'arena.c',
@@ -17,6 +28,7 @@ store_lib = static_library(
   'start.c',
   'store.c',
   dependencies: [proto_dep, xxhash_dep, dependency('libzstd')],
+  link_with: vector_code,
   pic: true,
 )
 store_dep = declare_dependency(link_with: store_lib, dependencies: proto_dep)

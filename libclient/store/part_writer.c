@@ -9,7 +9,7 @@
 
 #include "libclient/store/io.h"
 
-#define FLUSH_BYTES (UINT64_C(32) << 20)
+#define FLUSH_BYTES (UINT64_C(8) << 20)
 #define COMPRESSION_LEVEL 1
 
 static int fail_for_memory(const struct part_writer *writer, struct error *error)
@@ -106,26 +106,46 @@ static int store(struct part_writer *writer, Store__Chunk *chunk, size_t size, s
     return append(writer, bytes, size, error);
 }
 
+static Store__Blob *current_blob(const struct part_writer *writer)
+{
+    return writer->index.blobs[writer->index.n_blobs - 1];
+}
+
+static Store__Chunk describe(uint64_t position, const uint8_t *bytes, size_t size)
+{
+    struct wide_hash hash = io_wide_hash(bytes, size);
+    Store__Chunk chunk = STORE__CHUNK__INIT;
+    chunk.position = position;
+    chunk.hash_low = hash.low;
+    chunk.hash_high = hash.high;
+    return chunk;
+}
+
+/* Gives the index's copy, which has room for a page set after it, or NULL. */
+static Store__Chunk *list_chunk(struct part_writer *writer, Store__Chunk described)
+{
+    Store__Blob *blob = current_blob(writer);
+    Store__Chunk *chunk = arena_alloc(writer->arena, 1, sizeof *chunk + sizeof(struct page_set));
+    if (!chunk || !ARENA_APPEND(writer->arena, blob->chunks, blob->n_chunks, chunk)) {
+        return NULL;
+    }
+    *chunk = described;
+    return chunk;
+}
+
 int part_writer_add_chunk(struct part_writer *writer, uint64_t position,
                           const struct page_set *pages, bool keep_zeros, struct error *error)
 {
-    Store__Blob *blob = writer->index.blobs[writer->index.n_blobs - 1];
-    size_t span = chunk_span(blob->size, position);
+    size_t span = chunk_span(current_blob(writer)->size, position);
     struct page_set kept = {0};
     size_t size = compact(writer->buffer, span, pages, keep_zeros, &kept);
     if (size == 0) {
         return 0;
     }
-
-    Store__Chunk *chunk = arena_alloc(writer->arena, 1, sizeof *chunk + sizeof kept);
-    if (!chunk || !ARENA_APPEND(writer->arena, blob->chunks, blob->n_chunks, chunk)) {
+    Store__Chunk *chunk = list_chunk(writer, describe(position, writer->buffer, size));
+    if (!chunk) {
         return fail_for_memory(writer, error);
     }
-    store__chunk__init(chunk);
-    chunk->position = position;
-    struct wide_hash hash = io_wide_hash(writer->buffer, size);
-    chunk->hash_low = hash.low;
-    chunk->hash_high = hash.high;
     if (size < span) {
         chunk->pages.data = memcpy(chunk + 1, &kept, sizeof kept);
         chunk->pages.len = (chunk_page_count(span) + 7) / 8;
@@ -134,6 +154,16 @@ int part_writer_add_chunk(struct part_writer *writer, uint64_t position,
         return 0;
     }
     return store(writer, chunk, size, error);
+}
+
+bool part_writer_reuse_chunk(struct part_writer *writer, uint64_t position,
+                             const uint8_t bytes[CHUNK_BYTES])
+{
+    if (!writer->reuse) {
+        return false;
+    }
+    Store__Chunk chunk = describe(position, bytes, CHUNK_BYTES);
+    return reuse_chunk(writer->reuse, &writer->index, &chunk) && list_chunk(writer, chunk);
 }
 
 /* Starts the newest window on its way, waits for those before it, and drops them from the cache. */

@@ -41,6 +41,13 @@ int part_writer_add_blob(struct part_writer *writer, uint64_t size, uint32_t *nu
 int part_writer_add_chunk(struct part_writer *writer, uint64_t position,
                           const struct page_set *pages, bool keep_zeros, struct error *error);
 
+/*
+ * A short cut for a whole chunk that has not changed, which spares copying it to the buffer. If it
+ * returns false, nothing has been done.
+ */
+bool part_writer_reuse_chunk(struct part_writer *writer, uint64_t position,
+                             const uint8_t bytes[CHUNK_BYTES]);
+
 /* Call between chunks to let the disk set the pace, so that written bytes mean progress. */
 int part_writer_pace(struct part_writer *writer, struct error *error);
 

@@ -4,7 +4,8 @@ from harness import Ledger
 
 from .figure import Figure
 
-ROUNDS = 100
+ROUNDS = 100  # as in tests/programs/bench/fence.c
+TURNS = 5
 
 
 def run_rounds(cluster, mpi, hosts):
@@ -25,11 +26,12 @@ def round_time(cluster, mpi):
 def fence(cluster, mpi):
     """A round on four nodes, against a bare PMIx fence there"""
     hosts = dict.fromkeys(["n1", "n2", "n3", "n4"], 1)
-    times = run_rounds(cluster, mpi, hosts)["quiesce_ns"]
-    baseline = []
-    # The program is linked with the system's PMIx, which suits only the system's Open MPI.
-    if mpi.name == "openmpi":
-        program = cluster.build.directory / "tests" / "programs" / "bench-fence"
-        output = cluster.launch(mpi, [str(program)], hosts=hosts, bare=True).finish()
-        baseline = [int(word) / 1e9 for word in output.split()]
+    program = cluster.build.directory / "tests" / "programs" / "bench-fence"
+    times, baseline = [], []
+    for _ in range(TURNS):
+        times += run_rounds(cluster, mpi, hosts)["quiesce_ns"]
+        # The program is linked with the system's PMIx, which suits only the system's Open MPI.
+        if mpi.name == "openmpi":
+            output = cluster.launch(mpi, [str(program)], hosts=hosts, bare=True).finish()
+            baseline += [int(word) / 1e9 for word in output.split()]
     yield Figure("trigger to quiescent, 4 nodes", times, baseline, 3)

@@ -315,18 +315,20 @@ static void absorb_counts(struct round *round, struct member *member,
     }
 }
 
-static void absorb_parts(struct round *round, const Wire__NodeReport *report)
+/* There is one for every rank, so they are moved and not copied. */
+static void absorb_parts(struct round *round, Wire__NodeReport *report)
 {
     if (!round->parts) {
         round->parts = must_alloc(round->result.ranks, sizeof(Wire__SavedPart *));
     }
-    for (size_t i = 0; i < report->n_parts && round->part_count < round->result.ranks; i++) {
-        round->parts[round->part_count++] = saved_part_clone(report->parts[i]);
-        round->part_bytes += report->parts[i]->bytes;
+    while (report->n_parts > 0 && round->part_count < round->result.ranks) {
+        Wire__SavedPart *part = report->parts[--report->n_parts];
+        round->parts[round->part_count++] = part;
+        round->part_bytes += part->bytes;
     }
 }
 
-static int absorb(struct round *round, struct member *member, const Wire__NodeReport *report,
+static int absorb(struct round *round, struct member *member, Wire__NodeReport *report,
                   struct error *error)
 {
     int result = 0;
@@ -358,7 +360,7 @@ static int absorb(struct round *round, struct member *member, const Wire__NodeRe
     return result;
 }
 
-void round_take_report(struct round *round, struct member *member, const Wire__NodeReport *report)
+void round_take_report(struct round *round, struct member *member, Wire__NodeReport *report)
 {
     if (!member->owes_report || report->round != round->result.round ||
         report->serial != round->serial) {

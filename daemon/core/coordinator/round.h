@@ -66,7 +66,8 @@ struct round *round_start(struct roster *roster, const struct round_plan *plan);
 /* Takes no action. Accepts NULL. */
 void round_destroy(struct round *round);
 
-void round_take_report(struct round *round, struct member *member, const Wire__NodeReport *report);
+/* May take the parts out of the report, which must have been unpacked. */
+void round_take_report(struct round *round, struct member *member, Wire__NodeReport *report);
 void round_take_progress(struct round *round, struct member *member,
                          const Wire__SaveProgress *progress);
 void round_take_view(struct round *round, struct member *member, const Wire__NodeView *view);

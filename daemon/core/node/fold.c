@@ -20,7 +20,10 @@ void fold_clear(struct fold *fold)
         free(slot->value);
     }
     map_clear(&fold->sent_totals);
-    message_discard(fold->fence_report);
+    for (size_t i = 0; i < fold->blob_count; i++) {
+        free(fold->blobs[i].data);
+    }
+    free(fold->blobs);
     for (size_t i = 0; i < fold->part_count; i++) {
         message_discard(fold->parts[i]);
     }
@@ -55,21 +58,29 @@ static int add_sent(struct fold *fold, const Wire__PeerCounts *sent, uint32_t ra
     return 0;
 }
 
-static int add_part(struct fold *fold, const struct rank *rank, const Wire__SavedPart *part,
-                    struct error *error)
+static int take_part(struct fold *fold, const struct rank *rank, Wire__Report *report,
+                     struct error *error)
 {
-    if (!part) {
+    if (!report->part) {
         return FAIL(error, EBADMSG, "did not say what it saved");
     }
-    Wire__SavedPart *copy = saved_part_clone(part);
-    copy->rank = rank->number;
+    report->part->rank = rank->number;
     fold->parts = must_resize(fold->parts, fold->part_count + 1, sizeof(Wire__SavedPart *));
-    fold->parts[fold->part_count++] = copy;
+    fold->parts[fold->part_count++] = report->part;
+    report->part = NULL;
     return 0;
 }
 
-int fold_add(struct fold *fold, Wire__Step step, const struct rank *rank,
-             const Wire__Report *report, struct error *error)
+static void take_blobs(struct fold *fold, Wire__Report *report)
+{
+    fold->blobs = report->blobs;
+    fold->blob_count = report->n_blobs;
+    report->blobs = NULL;
+    report->n_blobs = 0;
+}
+
+int fold_add(struct fold *fold, Wire__Step step, const struct rank *rank, Wire__Report *report,
+             struct error *error)
 {
     fold->report.paused_ns = greater_of(fold->report.paused_ns, report->paused_ns);
     switch (step) {
@@ -87,7 +98,7 @@ int fold_add(struct fold *fold, Wire__Step step, const struct rank *rank,
         return add_sent(fold, report->sent, rank->node->job->ranks, error);
     case WIRE__STEP__STEP_FENCE:
         if (rank->number == 0) {
-            fold->fence_report = message_clone(report);
+            take_blobs(fold, report);
         }
         return 0;
     case WIRE__STEP__STEP_DRAIN:
@@ -95,7 +106,7 @@ int fold_add(struct fold *fold, Wire__Step step, const struct rank *rank,
         fold->report.drained_bytes += report->drained_bytes;
         return 0;
     case WIRE__STEP__STEP_SAVE:
-        return add_part(fold, rank, report->part, error);
+        return take_part(fold, rank, report, error);
     default:
         return 0;
     }
@@ -120,11 +131,15 @@ Wire__NodeReport *fold_finish(struct fold *fold)
     fold->report.n_spreads = fold->spreads.count;
     fold->report.parts = fold->parts;
     fold->report.n_parts = fold->part_count;
-    if (fold->fence_report) {
-        fold->report.bookmarks = fold->fence_report->blobs;
-        fold->report.n_bookmarks = fold->fence_report->n_blobs;
-    }
     return &fold->report;
+}
+
+void fold_move_blobs(struct fold *fold, Wire__NodeReport *report)
+{
+    report->bookmarks = fold->blobs;
+    report->n_bookmarks = fold->blob_count;
+    fold->blobs = NULL;
+    fold->blob_count = 0;
 }
 
 ProtobufCBinaryData fold_pack_bookmark(const struct fold *fold, uint64_t round)

@@ -101,6 +101,19 @@ static void forget_step(struct relay *relay)
     fold_clear(&relay->fold);
 }
 
+/* Blobs come from rank 0, so they stay within this daemon. They are too large to be copied. */
+static void send_report(struct relay *relay, Wire__NodeReport *report)
+{
+    const struct node *node = relay->node;
+    if (relay->fold.blob_count == 0 || !node->is_linked || node->uplink.handle) {
+        node_send_up(node, LINK_MESSAGE(REPORT, report, report));
+        return;
+    }
+    Wire__LinkMessage *message = message_clone(LINK_MESSAGE(REPORT, report, report));
+    fold_move_blobs(&relay->fold, message->report);
+    link_hand_over(&node->uplink, message);
+}
+
 static void answer_step(struct relay *relay)
 {
     Wire__NodeReport *report = fold_finish(&relay->fold);
@@ -112,7 +125,7 @@ static void answer_step(struct relay *relay)
         report->bookmarks = &relay->bookmark;
         report->n_bookmarks = relay->by_fence ? 0 : 1;
     }
-    node_send_up(relay->node, LINK_MESSAGE(REPORT, report, report));
+    send_report(relay, report);
     forget_step(relay);
 }
 
@@ -377,7 +390,7 @@ static void remember_counts(struct seat *seat, const Wire__Report *report)
     }
 }
 
-void relay_take_report(struct rank *rank, const Wire__Report *report)
+void relay_take_report(struct rank *rank, Wire__Report *report)
 {
     struct relay *relay = rank->node->relay;
     struct seat *seat = seat_of(rank);

@@ -21,7 +21,8 @@ struct relay *relay_create(struct node *node);
 void relay_destroy(struct relay *relay);
 
 void relay_take_order(struct relay *relay, const Wire__NodeOrder *from_above);
-void relay_take_report(struct rank *rank, const Wire__Report *report);
+/* May take fields out of the report, as fold_add() does. */
+void relay_take_report(struct rank *rank, Wire__Report *report);
 void relay_take_progress(struct rank *rank, const Wire__SaveProgress *progress);
 
 /* Fails the step if the rank has not answered it. `what_happened` follows the rank's name. */

@@ -1,7 +1,8 @@
 /*
  * The least that an exchange of bookmarks through PMIx can cost: every rank publishes a few bytes
  * and enters a fence, and rank 0 reads them all. Rank 0 prints each round's nanoseconds. It uses no
- * MPI.
+ * MPI. Rounds start 20 ms apart, as a job's do in the benchmark: the launcher is then not already
+ * awake. That takes one clock, which fake nodes have.
  */
 #include <pmix.h>
 #include <stdio.h>
@@ -9,7 +10,8 @@
 #include <time.h>
 
 enum {
-    ROUNDS = 100
+    ROUNDS = 100,
+    PERIOD_NS = 20000000
 };
 
 static void check(pmix_status_t status, const char *what)
@@ -44,6 +46,14 @@ static void run_round(const pmix_proc_t *self, uint32_t ranks, uint32_t round)
     }
 }
 
+static void sleep_until_next_period(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    struct timespec rest = {.tv_nsec = PERIOD_NS - now.tv_nsec % PERIOD_NS};
+    nanosleep(&rest, NULL);
+}
+
 int main(void)
 {
     pmix_proc_t self;
@@ -55,6 +65,7 @@ int main(void)
     for (uint32_t round = 0; round < ROUNDS; round++) {
         struct timespec start;
         struct timespec end;
+        sleep_until_next_period();
         clock_gettime(CLOCK_MONOTONIC, &start);
         run_round(&self, size->data.uint32, round);
         clock_gettime(CLOCK_MONOTONIC, &end);

@@ -43,7 +43,13 @@ static struct saved save(uint64_t id, const struct saved *previous, bool compres
     uint32_t blob = 0;
     assert_int_equal(part_writer_add_blob(&writer, BLOB_BYTES, &blob, &error), 0);
     for (size_t position = 0; position < BLOB_BYTES; position += CHUNK_BYTES) {
-        memcpy(writer.buffer, content + position, chunk_span(BLOB_BYTES, position));
+        size_t span = chunk_span(BLOB_BYTES, position);
+        /* Every other one, so that both ways of reusing a chunk are tried. */
+        if (span == CHUNK_BYTES && position / CHUNK_BYTES % 2 == 1 &&
+            part_writer_reuse_chunk(&writer, position, content + position)) {
+            continue;
+        }
+        memcpy(writer.buffer, content + position, span);
         assert_int_equal(part_writer_add_chunk(&writer, position, NULL, false, &error), 0);
     }
     assert_int_equal(part_writer_finish(&writer, &saved.part, &error), 0);
