@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import Build, Cluster
 from harness.build import SOURCE_DIR
 
-from . import calls, rounds, scale, snapshots, telemetry
+from . import applications, calls, rounds, scale, snapshots, telemetry
 from .figure import Figure
 
 BENCHMARKS = {
@@ -17,7 +17,7 @@ BENCHMARKS = {
     "fence": rounds.fence,
     "calls": calls.calls,
     "restarted-calls": calls.restarted_calls,
-    "lammps": calls.lammps,
+    "lammps": applications.lammps,
     "save": snapshots.saving,
     "incremental": snapshots.incremental,
     "restore": snapshots.restoring,

@@ -1,16 +1,12 @@
 """What the layer costs a program between checkpoints."""
 
 import re
-import time
 from collections import defaultdict
-
-from harness.build import SOURCE_DIR
 
 from .figure import Figure
 
 GOALS = {"ping-pong": 1.10, "allreduce": 1.05, "message-rate": 1.15, "barrier": 1.30}
 GOAL_AFTER_RESTART = 1.35
-LAMMPS_PAIRS = 15
 # As in production: a core for each rank, and no yielding.
 PRODUCTION = {
     "launcher_options": ["--bind-to", "core"],
@@ -54,19 +50,3 @@ def restarted_calls(cluster, mpi):
     for name in GOALS:
         goal = GOAL_AFTER_RESTART if name != "barrier" else None
         yield Figure(f"8-byte {name}, restarted", batches[name, 0], batches[name, 1], goal)
-
-
-def lammps(cluster, mpi):
-    """A whole run of LAMMPS, from launch to exit, against a bare one"""
-    if mpi.name != "openmpi":
-        return
-    (cluster.directory / "last-leg.lmp").write_text("variable last equal 200\n")
-    script = SOURCE_DIR / "tests" / "system" / "melt.lmp"
-    command = ["lmp", "-log", "none", "-screen", "none", "-in", script]
-    times = {False: [], True: []}
-    for pair in range(LAMMPS_PAIRS):
-        for bare in (False, True) if pair % 2 else (True, False):
-            start = time.perf_counter()
-            cluster.launch(mpi, command, bare=bare, options=["--require"], **PRODUCTION).finish(600)
-            times[bare].append(time.perf_counter() - start)
-    yield Figure("LAMMPS, whole run", times[False], times[True], 1.01)

@@ -1,11 +1,23 @@
 """Drives tests/programs/ledger.c, the job that most tests of the whole system run."""
 
+import re
 import struct
 import tempfile
 from collections import namedtuple
 from pathlib import Path
 
 Book = namedtuple("Book", "sent_messages sent_bytes received_messages received_bytes")
+LAG = 6  # as in the program
+
+
+def results(output):
+    """Each rank's last line, with its count and digest."""
+    return sorted(re.findall(r"^rank \d+ received.*", output, re.MULTILINE))
+
+
+def steps_taken(output):
+    """Of a job that was told when to stop. An unbroken run of so many has the same results."""
+    return int(results(output)[0].split()[3]) - LAG + 1
 
 
 class Ledger:

@@ -1,12 +1,12 @@
 """The sample batch scripts, and ckptctl from a login node, on a real Slurm."""
 
 import json
-import re
 
 import pytest
 
 from harness import slurm as slurm_harness, wait_until
 from harness.build import SOURCE_DIR
+from harness.ledger import results, steps_taken
 from harness.slurm import LOGIN_NODE, Slurm
 
 pytestmark = pytest.mark.mpis("openmpi")
@@ -31,16 +31,9 @@ def wait_running(slurm, job):
     slurm.ask("ckptctl", "wait", job, "--until=running", "--timeout=60s")
 
 
-def results(output):
-    return sorted(re.findall(r"^rank \d received.*", output, re.MULTILINE))
-
-
 def check_against_unbroken_run(slurm, mpi, output):
-    """The job was told when to stop, so the unbroken run takes as many steps as it took."""
-    lag = 6
-    steps = int(results(output)[0].split()[3]) - lag + 1
     bare = slurm.ask("env", "--unset=TEST_DIRECTORY", "srun", "--mpi=pmix", "--nodes=3",
-                     mpi.program("ledger"), steps, 0)
+                     mpi.program("ledger"), steps_taken(output), 0)
     assert len(results(bare)) == 3
     assert results(output) == results(bare)
     assert output.count("started") == 3

@@ -1,0 +1,82 @@
+"""What the layer costs a real program, from launch to exit."""
+
+import signal
+import time
+
+from harness import wait_until
+from harness.build import SOURCE_DIR
+
+from .calls import PRODUCTION
+from .figure import Figure
+
+LONG_RUN_LEGS = 500
+LONG_PAIRS = 7
+SHORT_PAIRS = 21
+TURN_S = 0.05
+
+
+def launch_lammps(cluster, mpi, bare):
+    script = SOURCE_DIR / "tests" / "system" / "melt.lmp"
+    command = ["lmp", "-log", "none", "-screen", "none", "-in", script]
+    return cluster.launch(mpi, command, bare=bare, options=["--require"], **PRODUCTION)
+
+
+class TurnTaker:
+    """A job whose ranks run only in its turns, and the time that those have taken."""
+
+    def __init__(self, cluster, mpi, bare):
+        self.cluster = cluster
+        others = set(cluster.pids_named("lmp"))
+        start = time.perf_counter()
+        self.job = launch_lammps(cluster, mpi, bare)
+        wait_until(lambda: len(cluster.pids_named("lmp")) == len(others) + 2, "the ranks")
+        self.ranks = set(cluster.pids_named("lmp")) - others
+        cluster.send_signal(self.ranks, signal.SIGSTOP)
+        self.seconds = time.perf_counter() - start
+
+    def take_turn(self):
+        start = time.perf_counter()
+        self.cluster.send_signal(self.ranks, signal.SIGCONT)
+        self.job.ends_within(TURN_S)
+        if any((self.cluster.proc / str(pid)).exists() for pid in self.ranks):
+            self.cluster.send_signal(self.ranks, signal.SIGSTOP)
+        else:
+            self.job.finish()
+        self.seconds += time.perf_counter() - start
+
+
+def time_in_turns(cluster, mpi, order):
+    """A machine's speed drifts by more than the layer costs, so the two runs share the drift."""
+    takers = {bare: TurnTaker(cluster, mpi, bare) for bare in order}
+    while unfinished := [taker for taker in takers.values() if taker.job.running]:
+        for taker in unfinished:
+            taker.take_turn()
+    for taker in takers.values():
+        taker.job.finish()
+    return {bare: taker.seconds for bare, taker in takers.items()}
+
+
+def time_one_by_one(cluster, mpi, order):
+    times = {}
+    for bare in order:
+        start = time.perf_counter()
+        launch_lammps(cluster, mpi, bare).finish()
+        times[bare] = time.perf_counter() - start
+    return times
+
+
+def time_pairs(cluster, mpi, legs, count, time_pair):
+    """Returns the times with the layer, and those without."""
+    (cluster.directory / "last-leg.lmp").write_text(f"variable last equal {legs}\n")
+    pairs = [time_pair(cluster, mpi, (i % 2 == 0, i % 2 == 1)) for i in range(count)]
+    return [pair[False] for pair in pairs], [pair[True] for pair in pairs]
+
+
+def lammps(cluster, mpi):
+    """A whole run of LAMMPS, from launch to exit, against a bare one"""
+    if mpi.name != "openmpi":
+        return
+    ours, bare = time_pairs(cluster, mpi, LONG_RUN_LEGS, LONG_PAIRS, time_in_turns)
+    yield Figure("LAMMPS, whole run", ours, bare, 1.01)
+    ours, bare = time_pairs(cluster, mpi, 1, SHORT_PAIRS, time_one_by_one)
+    yield Figure("  of which starting and ending cost", [a - b for a, b in zip(ours, bare)])
