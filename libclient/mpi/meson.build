@@ -96,6 +96,7 @@ foreach mpi : mpis
       layer_sources,
       wrappers,
       fortran_sources,
+      'cxx' / mpi['family'] + '.c',
       c_args: [header_args, '-DDISPATCH_HEADER="' + dispatch_header + '"'],
       dependencies: [backend_dep, image_dep, mpi['headers']],
       # It calls the MPI through dlsym() alone, and yet must bring it in. Nothing may be left to

@@ -110,8 +110,8 @@ static int write_blob(struct capture *capture, struct part_writer *file, const s
             size_t length = chunk_span(pieces[i].size, done);
             length = length < CHUNK_BYTES - offset ? length : CHUNK_BYTES - offset;
             const uint8_t *bytes = pieces[i].bytes + done;
-            bool is_reused =
-                length == CHUNK_BYTES && part_writer_reuse_chunk(file, position, bytes);
+            bool is_reused = length == CHUNK_BYTES && !capture->is_abandoned &&
+                             part_writer_reuse_chunk(file, position, bytes);
             if (!is_reused) {
                 memcpy(file->buffer + offset, bytes, length);
             }

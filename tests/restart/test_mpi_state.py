@@ -4,7 +4,7 @@ import pytest
 
 from harness.pauses import CASE_GROUPS, CASE_RANKS, Pauses, bare_transcripts, wait_until_blocked
 
-from .run import Run, quickly_on
+from .run import Run, compile_input, quickly_on
 
 # A program can see which ranks share a node.
 TWO_NODES = (("n1", "n2"), ("n3", "n1"), ("n2", "n3"))
@@ -81,3 +81,17 @@ def test_images_do_not_grow_over_the_generations(cluster, mpi, scale):
     print(f"bytes by generation: {sizes}")
     # The first restart touches a few pages for the first time.
     assert sizes[-1] - sizes[1] <= 128 << 10
+
+
+@pytest.mark.mpis("openmpi", "mpich")
+def test_the_old_cxx_bindings_cannot_tell(cluster, mpi, tmp_path):
+    program = compile_input(mpi, "mpicxx", "bindings.cpp", tmp_path)
+    run = Run(cluster, mpi, [program]).start()
+    run.job.wait_for_output("throws")
+    before = run.job.stdout
+    run.cycle()
+    (cluster.directory / "go").touch()
+    after = run.job.finish()
+    assert before + after == cluster.launch(mpi, [program], bare=True).finish()
+    for line in "reduced to 25 and 3", "among 2", "in mode", "copy state value", "delete value":
+        assert line in after

@@ -21,9 +21,7 @@ Fortran programs reach the same wrappers through `mpif.h`, `use mpi` and `use mp
 the layer replaces the MPI's bindings, under the names `mpi_send_`, `mpi_send__` and `MPI_SEND`.
 Code compiled with `-fno-underscoring` bypasses them, and cannot run under `ckptctl exec` there.
 
-The C++ bindings that MPI-3 removed (`MPI::Comm`) work where they only call the C functions.
-`MPI::Op::Init` crashes under the layer, and `MPI::ERRORS_THROW_EXCEPTIONS` is refused. Create
-operations, error handlers and attribute keys through the C functions.
+The C++ bindings that MPI-3 removed (`MPI::Comm`) work too.
 """
 WIDTH = 100
 

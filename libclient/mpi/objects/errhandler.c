@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "libclient/mpi/cxx/bindings.h"
 #include "libclient/mpi/objects/comm.h"
 
 struct errhandler {
@@ -25,6 +26,7 @@ struct verdict {
 static struct errhandler fatal = {.object.references = 1};
 static struct errhandler returning = {.object.references = 1};
 static struct errhandler aborting = {.object.references = 1};
+static struct errhandler throwing = {.object.references = 1, .language = LANGUAGE_CXX};
 static struct object null_file;
 
 static THREAD_LOCAL struct {
@@ -39,6 +41,8 @@ static struct errhandler *errhandler_of(MPI_Errhandler handle)
         predefined = &fatal;
     } else if (handle == MPI_ERRORS_RETURN) {
         predefined = &returning;
+    } else if (cxx_is_throwing_handler(handle)) {
+        predefined = &throwing;
     }
 #ifdef MPI_ERRORS_ABORT
     if (handle == MPI_ERRORS_ABORT) {
@@ -103,6 +107,14 @@ int errhandler_create(enum object_kind kind, enum language language, any_functio
     handler->function = function;
     *handle = (MPI_Errhandler)handler->object.handle;
     return MPI_SUCCESS;
+}
+
+void errhandler_set_language(MPI_Errhandler handle, enum language language)
+{
+    struct errhandler *handler = object_of(HANDLE(handle), OBJECT_ERRHANDLER);
+    if (handler) {
+        handler->language = language;
+    }
 }
 
 int errhandler_free(MPI_Errhandler *handle)
@@ -220,10 +232,14 @@ static void carry_out(struct verdict verdict)
 {
     typedef void handler_function(void *subject, int *code, ...);
     handler_function *function = (handler_function *)verdict.handler.function;
+    bool is_cxx = verdict.handler.language == LANGUAGE_CXX;
     if (!function) {
-        return;
-    }
-    if (verdict.handler.language != LANGUAGE_C) {
+        if (is_cxx) {
+            cxx_throw(&verdict.code);
+        }
+    } else if (is_cxx) {
+        cxx_handle_error(verdict.handler.function, verdict.kind, verdict.subject, &verdict.code);
+    } else if (verdict.handler.language != LANGUAGE_C) {
         MPI_Fint number = fortran_subject(&verdict);
         function(&number, &verdict.code);
     } else if (verdict.kind == OBJECT_FILE) {

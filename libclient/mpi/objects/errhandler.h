@@ -11,6 +11,7 @@
 /* `kind` is that of the objects which may have it. */
 int errhandler_create(enum object_kind kind, enum language language, any_function *function,
                       MPI_Errhandler *handle);
+void errhandler_set_language(MPI_Errhandler handle, enum language language);
 int errhandler_free(MPI_Errhandler *handle);
 int errhandler_set(enum object_kind kind, handle_t owner, MPI_Errhandler handle);
 int errhandler_get(enum object_kind kind, handle_t owner, MPI_Errhandler *handle);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "common/memory.h"
+#include "libclient/mpi/cxx/bindings.h"
 #include "libclient/mpi/objects/datatype.h"
 
 enum {
@@ -47,6 +48,8 @@ static void combine_as_program(void *argument)
     gate_thread.upcalls++;
     if (call->target->language == LANGUAGE_C) {
         function(call->input, call->in_out, call->length, &datatype);
+    } else if (call->target->language == LANGUAGE_CXX) {
+        cxx_combine(call->target->function, call->input, call->in_out, call->length, datatype);
     } else {
         MPI_Fint number = PMPI_Type_c2f(datatype);
         function(call->input, call->in_out, call->length, &number);
@@ -114,6 +117,22 @@ static size_t choose_trampoline(enum language language, any_function *function)
     return vacant;
 }
 
+static int take_trampoline(enum language language, any_function *function, size_t *trampoline)
+{
+    if (!function) {
+        return MPI_ERR_ARG;
+    }
+    *trampoline = choose_trampoline(language, function);
+    if (*trampoline == TRAMPOLINE_COUNT) {
+        return MPI_ERR_NO_MEM;
+    }
+    if (targets[*trampoline].users == 0) {
+        targets[*trampoline] = (struct target){function, language, 0};
+    }
+    targets[*trampoline].users++;
+    return MPI_SUCCESS;
+}
+
 static int recreate(struct object *object)
 {
     const struct op *op = (struct op *)object;
@@ -138,26 +157,20 @@ static void destroy(struct object *object)
 
 static const struct object_class op_class = {OBJECT_OP, destroy, recreate};
 
-static int create(struct target target, int commutes, bool takes_large_counts, MPI_Op *handle)
+static int create(enum language language, any_function *function, int commutes,
+                  bool takes_large_counts, MPI_Op *handle)
 {
-    if (!target.function) {
-        return MPI_ERR_ARG;
+    size_t trampoline = 0;
+    int result = take_trampoline(language, function, &trampoline);
+    if (result != MPI_SUCCESS) {
+        return result;
     }
-    size_t trampoline = choose_trampoline(target.language, target.function);
-    if (trampoline == TRAMPOLINE_COUNT) {
-        return MPI_ERR_NO_MEM;
-    }
-    if (targets[trampoline].users == 0) {
-        targets[trampoline] = target;
-    }
-    targets[trampoline].users++;
-
     struct op *op = object_new(&op_class, sizeof *op);
     op->object.real.op = PREDEFINED(MPI_OP_NULL);
     op->trampoline = trampoline;
     op->commutes = commutes;
     op->takes_large_counts = takes_large_counts;
-    int result = recreate(&op->object);
+    result = recreate(&op->object);
     if (result == MPI_SUCCESS) {
         *handle = (MPI_Op)op->object.handle;
     } else {
@@ -168,15 +181,35 @@ static int create(struct target target, int commutes, bool takes_large_counts, M
 
 int op_create(enum language language, any_function *function, int commutes, MPI_Op *handle)
 {
-    return create((struct target){function, language, 0}, commutes, false, handle);
+    return create(language, function, commutes, false, handle);
 }
 
 #if MPI_VERSION >= 4
 int op_create_large(MPI_User_function_c *function, int commutes, MPI_Op *handle)
 {
-    return create((struct target){(any_function *)function, LANGUAGE_C, 0}, commutes, true, handle);
+    return create(LANGUAGE_C, (any_function *)function, commutes, true, handle);
 }
 #endif
+
+any_function *op_function(MPI_Op handle)
+{
+    const struct op *op = object_of(HANDLE(handle), OBJECT_OP);
+    return op ? targets[op->trampoline].function : NULL;
+}
+
+int op_redirect(MPI_Op handle, enum language language, any_function *function)
+{
+    struct op *op = object_of(HANDLE(handle), OBJECT_OP);
+    size_t trampoline = 0;
+    int result = op ? take_trampoline(language, function, &trampoline) : MPI_ERR_OP;
+    if (result != MPI_SUCCESS) {
+        return result;
+    }
+    REAL(Op_free, &op->object.real.op);
+    targets[op->trampoline].users--;
+    op->trampoline = trampoline;
+    return recreate(&op->object);
+}
 
 int op_free(MPI_Op *handle)
 {

@@ -104,10 +104,16 @@ int test_one(MPI_Request *handle, int *is_done, MPI_Status *status)
     return MPI_SUCCESS;
 }
 
-static int conclude_all(int count, MPI_Request *handles, MPI_Status *statuses)
+static int await_and_conclude(int first, int count, MPI_Request *handles, MPI_Status *statuses,
+                              int outcome)
 {
-    int outcome = MPI_SUCCESS;
-    for (int i = 0; i < count; i++) {
+    for (int i = first; i < count; i++) {
+        struct request *request = active_request(handles[i]);
+        if (request) {
+            request_await(request);
+        }
+    }
+    for (int i = first; i < count; i++) {
         outcome = conclude_into(&handles[i], statuses, i, outcome);
     }
     return outcome;
@@ -115,19 +121,20 @@ static int conclude_all(int count, MPI_Request *handles, MPI_Status *statuses)
 
 int wait_all(int count, MPI_Request *handles, MPI_Status *statuses)
 {
-    int result = check_array(count, handles);
-    if (result != MPI_SUCCESS) {
-        return result;
+    int outcome = check_array(count, handles);
+    if (outcome != MPI_SUCCESS) {
+        return outcome;
     }
     for (int i = harvest_requests(0, count, handles, statuses); i < count;
          i = harvest_requests(i + 1, count, handles, statuses)) {
-        struct request *request = active_request(handles[i]);
-        if (request) {
-            request_await(request);
+        const struct request *request = request_of(handles[i]);
+        /* Its callbacks are the program's, and may count on the others being complete. */
+        if (request && request->kind == REQUEST_GENERALIZED) {
+            return await_and_conclude(i, count, handles, statuses, outcome);
         }
-        result = conclude_into(&handles[i], statuses, i, result);
+        outcome = await_and_conclude(i, i + 1, handles, statuses, outcome);
     }
-    return result;
+    return outcome;
 }
 
 int test_all(int count, MPI_Request *handles, int *is_done, MPI_Status *statuses)
@@ -146,7 +153,7 @@ int test_all(int count, MPI_Request *handles, int *is_done, MPI_Status *statuses
         }
     }
     *is_done = true;
-    return conclude_all(count, handles, statuses);
+    return await_and_conclude(0, count, handles, statuses, MPI_SUCCESS);
 }
 
 /* The first that is complete; else NONE_COMPLETE, or MPI_UNDEFINED if none is even active. */
@@ -206,11 +213,8 @@ int wait_any(int count, MPI_Request *handles, int *index, MPI_Status *status)
     if (result != MPI_SUCCESS) {
         return result;
     }
-    int found = find_complete(count, handles);
-    if (found == NONE_COMPLETE) {
-        found = wait_for_complete(count, handles);
-    }
-    return conclude_any(handles, found, index, status);
+    /* Even if one is complete already. Small sends always are, and would starve the others. */
+    return conclude_any(handles, wait_for_complete(count, handles), index, status);
 }
 
 int test_any(int count, MPI_Request *handles, int *index, int *is_done, MPI_Status *status)

@@ -62,12 +62,36 @@ int meeting_of_leaders(MPI_Comm local, int local_leader, MPI_Comm bridge, int re
     return result;
 }
 
+static bool is_member(const struct comm *comm, int rank)
+{
+    return rank >= 0 && rank < comm->size;
+}
+
+static bool is_valid_graph(const struct comm *comm, int count, const int *sources,
+                           const int *degrees, const int *destinations, const int *weights)
+{
+    if (!comm || comm->is_inter || count < 0 || (count > 0 && (!sources || !degrees))) {
+        return false;
+    }
+    bool is_weighted = weights != MPI_UNWEIGHTED && weights != MPI_WEIGHTS_EMPTY;
+    bool is_valid = true;
+    for (int i = 0, edge = 0; i < count && is_valid; i++) {
+        is_valid = is_member(comm, sources[i]) && degrees[i] >= 0;
+        for (int end = edge + degrees[i]; edge < end && is_valid; edge++) {
+            is_valid = destinations && weights && is_member(comm, destinations[edge]) &&
+                       (!is_weighted || weights[edge] >= 0);
+        }
+    }
+    return is_valid;
+}
+
+/* An invalid call stays where it is: the other ranks may never come to make the duplicate. */
 int meeting_for_graph(MPI_Comm parent, int count, const int *sources, const int *degrees,
                       const int *destinations, const int *weights, MPI_Info hints, int reorder,
                       MPI_Comm *real)
 {
-    const struct comm *comm = comm_of(parent);
-    bool moves = FAMILY_MEETS_IN_PUBLIC && comm && !comm->is_inter && count >= 0 && real;
+    bool moves = FAMILY_MEETS_IN_PUBLIC && real &&
+                 is_valid_graph(comm_of(parent), count, sources, degrees, destinations, weights);
     MPI_Comm venue = real_comm(parent);
     unsigned depth = gate_unlock();
     int result = moves ? REAL(Comm_dup, venue, &venue) : MPI_SUCCESS;

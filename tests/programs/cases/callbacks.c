@@ -278,6 +278,32 @@ static void generalized_request(void)
     pause_polling();
 }
 
+static int free_once_received(void *received)
+{
+    CHECK_EQUAL(*(int *)received, SENDER + 1);
+    return MPI_SUCCESS;
+}
+
+static void generalized_request_ends_after_the_others(void)
+{
+    int value = world_rank == SENDER ? SENDER + 1 : 0;
+    if (world_rank == RECEIVER) {
+        MPI_Request requests[2];
+        MPI_Grequest_start(query_generalized, free_once_received, cancel_generalized, &value,
+                           &requests[0]);
+        MPI_Grequest_complete(requests[0]);
+        MPI_Irecv(&value, 1, MPI_INT, SENDER, TAG, MPI_COMM_WORLD, &requests[1]);
+        pause_inside("MPI_Waitall");
+        MPI_Status statuses[2];
+        MPI_Waitall(2, requests, statuses);
+        return;
+    }
+    pause_polling();
+    if (world_rank == SENDER) {
+        MPI_Send(&value, 1, MPI_INT, RECEIVER, TAG, MPI_COMM_WORLD);
+    }
+}
+
 const struct test_case callback_cases[] = {
     CASE(user_operations),
     CASE(communicator_attributes),
@@ -285,5 +311,6 @@ const struct test_case callback_cases[] = {
     CASE(predefined_attributes),
     CASE(callbacks_that_communicate),
     CASE(generalized_request),
+    CASE(generalized_request_ends_after_the_others),
     END_OF_CASES,
 };

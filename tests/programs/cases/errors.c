@@ -316,6 +316,11 @@ static void collectives_that_one_rank_gets_wrong(void)
         record_error("root", MPI_Bcast(&in, 1, MPI_INT, CASE_RANKS, twin));
         record_error("operation", MPI_Reduce(&in, &out, 1, MPI_INT, MPI_OP_NULL, 0, twin));
         record_error("datatype", MPI_Ibcast(&in, 1, MPI_DATATYPE_NULL, 0, twin, &request));
+#ifdef OPEN_MPI /* MPICH communicates before it looks at the graph */
+        MPI_Comm graph;
+        record_error("degree", MPI_Dist_graph_create(twin, 1, &in, (const int[]){-1}, &in, &in,
+                                                     MPI_INFO_NULL, 0, &graph));
+#endif
     }
     pause_polling();
     MPI_Comm_free(&twin);

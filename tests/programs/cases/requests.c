@@ -323,6 +323,21 @@ static void status_read_before_the_round(void)
     }
 }
 
+static void finished_sends_starve_no_receive(void)
+{
+    int news = 0;
+    MPI_Request requests[2];
+    MPI_Irecv(&news, 1, MPI_INT, world_rank, OTHER_TAG, MPI_COMM_WORLD, &requests[0]);
+    MPI_Send(&world_rank, 1, MPI_INT, world_rank, OTHER_TAG, MPI_COMM_WORLD);
+    MPI_Isend(NULL, 0, MPI_INT, reversed(world_rank), TAG, MPI_COMM_WORLD, &requests[1]);
+    MPI_Recv(NULL, 0, MPI_INT, reversed(world_rank), TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    int index = -1;
+    MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE);
+    CHECK_EQUAL(index, 0);
+    pause_polling();
+    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+}
+
 const struct test_case request_cases[] = {
     CASE(pending_receives_keep_their_order),
     CASE(every_wait_and_test),
@@ -335,5 +350,6 @@ const struct test_case request_cases[] = {
     CASE(freed_active_sends),
     CASE(freed_active_receives),
     CASE(status_read_before_the_round),
+    CASE(finished_sends_starve_no_receive),
     END_OF_CASES,
 };
