@@ -28,7 +28,7 @@ class Run:
     """check() and finish() are for the programs that use tests/programs/restart/orders.h."""
 
     def __init__(self, cluster, mpi, command, *, ranks=2, options=(), env=None,
-                 placements=PLACEMENTS, directory=None, **launch_options):
+                 placements=PLACEMENTS, directory=None, orders=None, **launch_options):
         self.cluster = cluster
         self.mpi = mpi
         self.command = command
@@ -38,7 +38,7 @@ class Run:
         self.launch_options = launch_options
         self.job = None
         self._placements = itertools.cycle(placements)
-        self._orders = cluster.directory / "orders"
+        self._orders = orders or cluster.directory / "orders"
         self._launch_numbers = itertools.count(1)
         self._order_numbers = itertools.count(1)
         self.env = {"TEST_ORDERS": self._orders, **(env or {})}

@@ -4,7 +4,7 @@ import pytest
 
 from harness.pauses import CASE_GROUPS, CASE_RANKS, Pauses, bare_transcripts, wait_until_blocked
 
-from .run import Run, compile_input, quickly_on
+from .run import ONE_NODE, Run, compile_input, quickly_on
 
 # A program can see which ranks share a node.
 TWO_NODES = (("n1", "n2"), ("n3", "n1"), ("n2", "n3"))
@@ -95,3 +95,15 @@ def test_the_old_cxx_bindings_cannot_tell(cluster, mpi, tmp_path):
     assert before + after == cluster.launch(mpi, [program], bare=True).finish()
     for line in "reduced to 25 and 3", "among 2", "in mode", "copy state value", "delete value":
         assert line in after
+
+
+@pytest.mark.soak
+def test_a_message_of_over_2_gib_is_drained_saved_and_delivered(cluster, mpi, tmp_path):
+    size = (2 << 30) + (64 << 20)
+    pauses = Pauses(tmp_path / "pauses", ranks=2)
+    run = Run(cluster, mpi, ["load", "bulk", 1, size], options=["--stash-limit=3G"],
+              env=pauses.environment, placements=ONE_NODE).start()
+    pauses.next(run.job)
+    assert run.job.trigger()["drained_bytes"] == size
+    run.crash()
+    pauses.run_through(run.resume(1).job)

@@ -1,4 +1,5 @@
 cmocka_dep = dependency('cmocka')
 subdir('common')
 subdir('daemon')
+subdir('restorer')
 subdir('store')
