@@ -34,6 +34,7 @@ backend_dep = declare_dependency(
     '../regions/registry.c',
     '../regions/restore.c',
     '../regions/saver.c',
+    '../regions/staging.c',
     'backend.c',
     dependencies: proto_dep,
     pic: true,

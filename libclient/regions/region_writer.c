@@ -9,8 +9,8 @@
 
 #include "common/memory.h"
 #include "libclient/image/directory.h"
-#include "libclient/image/headroom.h"
 #include "libclient/regions/registry.h"
+#include "libclient/regions/staging.h"
 #include "libclient/runtime/session.h"
 #include "libclient/runtime/thread.h"
 #include "libclient/store/part_writer.h"
@@ -218,16 +218,10 @@ static int list_message(const struct stashed_message *message, void *context, st
 /* Returns false if the pieces stay where they are. */
 static bool copy_pieces(struct capture *capture)
 {
-    if (directory.writes_in_place || capture->total_bytes == 0 ||
-        !headroom_allows_fork((int)directory.ranks)) {
+    uint8_t *copy = staging_take(capture->total_bytes);
+    if (!copy) {
         return false;
     }
-    uint8_t *copy = mmap(NULL, capture->total_bytes, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (copy == MAP_FAILED) {
-        return false;
-    }
-    madvise(copy, capture->total_bytes, MADV_HUGEPAGE);
     capture->copy = copy;
     for (struct piece *piece = capture->pieces; piece < capture->pieces + capture->piece_count;
          piece++) {

@@ -64,3 +64,14 @@ const struct region *registry_find(const char *name)
     pthread_mutex_unlock(&mutex);
     return region;
 }
+
+size_t registry_total_bytes(void)
+{
+    size_t total = 0;
+    pthread_mutex_lock(&mutex);
+    LIST_FOR_EACH (link, &regions) {
+        total += CONTAINER_OF(link, struct region, link)->size;
+    }
+    pthread_mutex_unlock(&mutex);
+    return total;
+}

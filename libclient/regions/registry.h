@@ -22,3 +22,5 @@ void registry_protect(const char *name, void *address, size_t size);
 /* False if there is none of that name. */
 bool registry_unprotect(const char *name);
 const struct region *registry_find(const char *name);
+/* May be called at any time. */
+size_t registry_total_bytes(void);

@@ -9,6 +9,7 @@
 #include "libclient/image/imager.h"
 #include "libclient/regions/region_writer.h"
 #include "libclient/regions/restore.h"
+#include "libclient/regions/staging.h"
 #include "libclient/runtime/safepoint.h"
 #include "libclient/store/attachments.h"
 
@@ -50,6 +51,13 @@ static bool find_obstacle(struct error *reason)
     return imager_saver()->find_obstacle(reason);
 }
 
+static void get_ready(uint64_t deadline_ns)
+{
+    if (safepoints_are_enabled()) {
+        staging_prepare(deadline_ns);
+    }
+}
+
 static uint64_t capturing;
 
 static enum capture_result capture(uint64_t snapshot, struct error *error)
@@ -57,7 +65,9 @@ static enum capture_result capture(uint64_t snapshot, struct error *error)
     capturing = snapshot;
     if (safepoints_are_enabled()) {
         directory.kind = STORE__KIND__KIND_REGIONS;
-        return region_writer_capture(snapshot, error);
+        enum capture_result result = region_writer_capture(snapshot, error);
+        staging_drop();
+        return result;
     }
     if (no_images.text[0]) {
         *error = no_images;
@@ -97,6 +107,7 @@ static int poll_writer(struct save_status *status, struct error *error)
 
 static void abandon(void)
 {
+    staging_drop();
     region_writer_abandon();
     imager_saver()->abandon();
     directory_discard();
@@ -131,6 +142,7 @@ const struct saver *snapshot_saver(void)
         .choose_start = restore_choose,
         .find_obstacle = find_obstacle,
         .prepare = directory_prepare,
+        .get_ready = get_ready,
         .capture = capture,
         .writer_fd = writer_fd,
         .poll_writer = poll_writer,

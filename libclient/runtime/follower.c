@@ -30,6 +30,7 @@ static void begin_step(const Wire__Order *order)
         saving_prepare();
         break;
     case WIRE__STEP__STEP_ALIGN:
+        saving_get_ready(order);
         quiescing_begin_align(order);
         break;
     case WIRE__STEP__STEP_STOP:

@@ -37,10 +37,11 @@ void follower_release_rank(void)
 
 void follower_abandon_snapshot(void)
 {
-    if (follower.owes_commit || follower.writing) {
+    if (follower.owes_commit || follower.is_ready_to_capture || follower.writing) {
         session.setup.saver->abandon();
     }
     follower.owes_commit = false;
+    follower.is_ready_to_capture = false;
 }
 
 void follower_fail(const char *reason, bool refused)

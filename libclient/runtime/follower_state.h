@@ -36,6 +36,7 @@ struct follower {
     uint64_t reported_idle_polls;
 
     bool owes_commit;
+    bool is_ready_to_capture;
     bool writing;
     bool captured;
     uint64_t next_progress_ns;

@@ -58,6 +58,9 @@ struct saver {
     /* Rank 0. */
     int (*prepare)(uint64_t *snapshot, struct error *error);
 
+    /* While the program still runs: does what will shorten its pause, until the deadline. */
+    void (*get_ready)(uint64_t deadline_ns);
+
     /* With the gate shut and the channels quiet. Returns again in each process restored from it. */
     enum capture_result (*capture)(uint64_t snapshot, struct error *error);
 

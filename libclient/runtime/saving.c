@@ -8,6 +8,8 @@
 #include "libclient/runtime/session.h"
 
 #define PROGRESS_PERIOD_NS (200 * NS_PER_MS)
+#define LONGEST_READYING_NS (2 * NS_PER_S)
+#define LEASE_SHARE_FOR_READYING 32
 
 void saving_prepare(void)
 {
@@ -25,6 +27,17 @@ void saving_prepare(void)
     follower_report(&report);
 }
 
+/* It takes its time from the round's, and the agent answers nothing meanwhile. */
+void saving_get_ready(const Wire__Order *order)
+{
+    if (follower.saving && session.directory && !follower.is_ready_to_capture) {
+        follower.is_ready_to_capture = true;
+        uint64_t share_ns = order->lease_ns / LEASE_SHARE_FOR_READYING;
+        session.setup.saver->get_ready(deadline_after(
+            clock_now_ns(), share_ns < LONGEST_READYING_NS ? share_ns : LONGEST_READYING_NS));
+    }
+}
+
 void saving_advance_capture(void)
 {
     if (follower.quiescent && !quiescing_has_told_program()) {
@@ -37,6 +50,7 @@ void saving_advance_capture(void)
     }
     struct error error;
     doorbell_close();
+    follower.is_ready_to_capture = false;
     enum capture_result result = session.setup.saver->capture(follower.snapshot, &error);
     if (result == CAPTURE_RESTORED) {
         follower.restored = true;

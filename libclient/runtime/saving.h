@@ -4,6 +4,8 @@
 #include "proto/wire.pb-c.h"
 
 void saving_prepare(void);
+/* Before each wave of alignment. It acts before the first, if the round saves. */
+void saving_get_ready(const Wire__Order *order);
 void saving_advance_capture(void);
 void saving_watch_writer(void);
 void saving_advance_save(void);

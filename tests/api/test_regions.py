@@ -1,5 +1,7 @@
 """Programs that protect regions: the examples, and every way to get the calls wrong."""
 
+import signal
+
 import pytest
 
 from harness.process import wait_until
@@ -125,3 +127,25 @@ def test_a_program_of_plain_sockets_is_drained_saved_and_continued(cluster, mpi,
     result = cluster.launch(mpi, command, hosts=HOSTS[2], **linked).wait().check()
     assert "continuing from snapshot" in result.stderr
     assert energies(result) == expected
+
+
+@pytest.mark.mpis("openmpi")
+def test_the_memory_for_the_copy_is_given_back_however_a_round_ends(cluster, mpi, toolchain):
+    region_bytes = 32 << 20
+    program = toolchain.compile(mpi.mpicc, "stencil.c", "-O2")
+    job = cluster.launch(mpi, [program, region_bytes // 8, 1_000_000], options=["--dir=s"])
+    save_regions(cluster, job)
+    first, second = job.rank_pids()
+
+    def holds_a_copy():
+        return cluster.resident_bytes(first) > 2 * region_bytes
+
+    assert not holds_a_copy()
+    cluster.freeze(second)
+    trigger = cluster.spawn([cluster.build.ckptctl, "trigger", "--timeout=3s"])
+    wait_until(holds_a_copy, "the memory to be got ready")
+    trigger.wait().check(1)
+    wait_until(lambda: not holds_a_copy(), "the memory to be given back")
+    cluster.send_signal([second], signal.SIGCONT)
+    job.trigger()
+    assert not holds_a_copy()

@@ -19,6 +19,7 @@ BENCHMARKS = {
     "restarted-calls": calls.restarted_calls,
     "lammps": applications.lammps,
     "save": snapshots.saving,
+    "regions": snapshots.regions,
     "incremental": snapshots.incremental,
     "restore": snapshots.restoring,
     "scale": scale.scale,

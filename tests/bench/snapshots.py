@@ -8,7 +8,7 @@ import time
 from .figure import Figure
 
 MIB_PER_RANK = 256
-REPEATS = 7
+REPEATS = 11
 
 
 class MemoryJob:
@@ -46,13 +46,23 @@ class MemoryJob:
         os.sync()
         return self.ask("write")
 
-    def save(self):
+    def make_room(self):
+        """Or a round's time would include removing a snapshot, which comes once it is durable."""
+        for old in sorted(self.directory.glob("snapshots/0*"))[:-1]:
+            shutil.rmtree(old)
         os.sync()
+
+    def save(self):
+        self.make_room()
         return self.job.trigger()
 
     def quit(self):
         self.ask("quit")
         self.job.finish()
+
+
+def seconds(reports, key):
+    return [report[key] / 1e9 for report in reports]
 
 
 def saving(cluster, mpi):
@@ -64,16 +74,31 @@ def saving(cluster, mpi):
     for _ in range(REPEATS):
         plain.append(memory.time_plain_write())
         reports.append(memory.save())
+        memory.make_room()
         sweep = memory.tell("sweep")
         time.sleep(0.5)
         # Long enough that most sweeps are undisturbed, and the median is theirs.
-        time.sleep(2 * memory.save()["total_ns"] / 1e9)
+        time.sleep(2 * memory.job.trigger()["total_ns"] / 1e9)
         memory.ask("rest")
         lost.append(memory.answer(sweep))
     memory.quit()
-    yield Figure("pause", [each["paused_ns"] / 1e9 for each in reports], plain, 0.05)
-    yield Figure("trigger to durable", [each["total_ns"] / 1e9 for each in reports], plain, 1.25)
+    yield Figure("pause", seconds(reports, "paused_ns"), plain, 0.05)
+    yield Figure("trigger to durable", seconds(reports, "total_ns"), plain, 1.25)
     yield Figure("time lost by a program that rewrites all its memory", lost, plain)
+
+
+def regions(cluster, mpi):
+    """The pause and the time until durable, when the memory is a protected region"""
+    memory = MemoryJob(cluster, mpi, "regions")
+    memory.launch("protect")
+    memory.ask("ready")
+    plain, reports = [], []
+    for _ in range(REPEATS):
+        plain.append(memory.time_plain_write())
+        reports.append(memory.save())
+    memory.quit()
+    yield Figure("pause, regions", seconds(reports, "paused_ns"), plain, 0.05)
+    yield Figure("trigger to durable, regions", seconds(reports, "total_ns"), plain, 1.25)
 
 
 def incremental(cluster, mpi):
@@ -104,9 +129,9 @@ def time_launch(memory, number, *arguments, **options):
     start = time.perf_counter()
     memory.launch(*arguments, **options)
     memory.answer(number)
-    seconds = time.perf_counter() - start
+    elapsed = time.perf_counter() - start
     memory.job.kill()
-    return seconds
+    return elapsed
 
 
 def restoring(cluster, mpi):

@@ -164,8 +164,8 @@ static bool is_clear_of_fuzzer(const Store__Image *image)
     for (size_t i = 0; i < image->n_descriptors; i++) {
         /* As the restorer takes it: one that it would see as negative must not get this far. */
         int number = (int)image->descriptors[i]->number;
-        is_clear &= number < LAUNCH_STREAMS ||
-                    (number >= FIRST_PROGRAM_FD && number <= LAST_PROGRAM_FD);
+        is_clear &=
+            number < LAUNCH_STREAMS || (number >= FIRST_PROGRAM_FD && number <= LAST_PROGRAM_FD);
     }
     return is_clear;
 }

@@ -86,12 +86,13 @@ foreach mpi : mpis
     dependencies: mpi['headers'],
   )
   foreach name, sources : mpi_programs
+    uses_api = name.startswith('api-') or name == 'bench-memory'
     program = executable(
       name + '.' + mpi['name'],
       sources,
       include_directories: top_include,
       link_with: support,
-      dependencies: [mpi['dep'], program_deps, name.startswith('api-') ? client_dep : []],
+      dependencies: [mpi['dep'], program_deps, uses_api ? client_dep : []],
       build_rpath: prefix / get_option('libdir'),
     )
     # Meson puts every target in the folder of its meson.build, so MPI/NAME is a hard link.

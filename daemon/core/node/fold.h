@@ -7,8 +7,8 @@
 struct fold {
     Wire__NodeReport report; /* its arrays are set by fold_finish() */
     struct spreads spreads;
-    struct map awaited;     /* a set of ranks */
-    struct map sent_totals; /* receiver -> uint64_t */
+    struct map awaited;         /* a set of ranks */
+    struct map sent_totals;     /* receiver -> uint64_t */
     ProtobufCBinaryData *blobs; /* that rank 0 has read after the fence */
     size_t blob_count;
     Wire__SavedPart **parts;

@@ -10,8 +10,7 @@ enum owner_kind {
 
 typedef void op_adapter(void *input, void *in_out, int length, MPI_Datatype datatype,
                         any_function *function);
-typedef void error_adapter(enum owner_kind kind, void *subject, int *code,
-                           any_function *function);
+typedef void error_adapter(enum owner_kind kind, void *subject, int *code, any_function *function);
 
 static op_adapter *_Atomic adapt_op;
 static error_adapter *_Atomic adapt_error;

@@ -46,14 +46,14 @@ EXPORTED void ompi_op_set_cxx_callback(MPI_Op op, any_function *function)
     call_end(outer, op_redirect(op, LANGUAGE_CXX, function), OBJECT_NONE, 0);
 }
 
-#define DEFINE_ERRHANDLER_MAKER(name, Kind, kind)                                      \
-    EXPORTED MPI_Errhandler ompi_cxx_errhandler_create_##name(any_function *function)  \
-    {                                                                                  \
-        const char *outer = call_begin("MPI_" #Kind "_create_errhandler");             \
-        MPI_Errhandler handler = MPI_ERRHANDLER_NULL;                                  \
-        int result = errhandler_create(kind, LANGUAGE_CXX, function, &handler);        \
-        call_end(outer, result, OBJECT_NONE, 0);                                       \
-        return handler;                                                                \
+#define DEFINE_ERRHANDLER_MAKER(name, Kind, kind)                                     \
+    EXPORTED MPI_Errhandler ompi_cxx_errhandler_create_##name(any_function *function) \
+    {                                                                                 \
+        const char *outer = call_begin("MPI_" #Kind "_create_errhandler");            \
+        MPI_Errhandler handler = MPI_ERRHANDLER_NULL;                                 \
+        int result = errhandler_create(kind, LANGUAGE_CXX, function, &handler);       \
+        call_end(outer, result, OBJECT_NONE, 0);                                      \
+        return handler;                                                               \
     }
 
 DEFINE_ERRHANDLER_MAKER(comm, Comm, OBJECT_COMM)

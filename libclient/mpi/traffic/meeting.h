@@ -14,9 +14,9 @@ int meeting_of_leaders(MPI_Comm local, int local_leader, MPI_Comm bridge, int re
                        int tag, MPI_Comm *real);
 
 /*
- * This uses two tags that a communicator's nonblocking collectives count through, and can hang if it
- * comes at that moment. Which call does depends on the communicator's history, which the layer and
- * each restart change. A new duplicate is far from those tags.
+ * This uses two tags that a communicator's nonblocking collectives count through, and can hang if
+ * it comes at that moment. Which call does depends on the communicator's history, which the layer
+ * and each restart change. A new duplicate is far from those tags.
  */
 int meeting_for_graph(MPI_Comm parent, int count, const int *sources, const int *degrees,
                       const int *destinations, const int *weights, MPI_Info hints, int reorder,

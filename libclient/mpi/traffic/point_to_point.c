@@ -21,7 +21,7 @@ static int start(struct request *request, enum request_kind kind)
 }
 
 static int begin(enum request_kind kind, enum send_mode mode, struct transfer transfer,
-                        MPI_Comm handle, struct request **request)
+                 MPI_Comm handle, struct request **request)
 {
     struct comm *comm = comm_of(handle);
     if (UNLIKELY(!comm)) {

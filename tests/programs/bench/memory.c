@@ -1,9 +1,10 @@
 /*
- * memory MIB [read]
+ * memory MIB [read|protect]
  *
- * Holds so much random memory in each rank, or with "read" what an earlier "write" stored. It then
- * obeys the driver's commands, which are the texts of the symbolic links command.1, command.2 and
- * so on. Rank 0 answers each with "done N SECONDS", the longest that any rank took.
+ * Holds so much random memory in each rank, or with "read" what an earlier "write" stored. With
+ * "protect" that memory is a region. It then obeys the driver's commands, which are the texts of
+ * the symbolic links command.1, command.2 and so on. Rank 0 answers each with "done N SECONDS", the
+ * longest that any rank took.
  *
  *   write    writes and syncs the memory, as plainly as can be
  *   change   changes 1% of it, in one stretch
@@ -13,8 +14,10 @@
  */
 #include "tests/programs/support/check.h"
 
+#include <ckptclient.h>
 #include <fcntl.h>
 #include <mpi.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -111,24 +114,43 @@ static double obey(const char *command, int number)
     return MPI_Wtime() - start;
 }
 
+/* In step, so that all ranks pass the same number of safepoints. */
+static void await_command(int number, char command[NAME_SIZE], bool has_region)
+{
+    for (;;) {
+        int has_come = read_command(number, command) >= 0;
+        if (has_region) {
+            MPI_Allreduce(MPI_IN_PLACE, &has_come, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+            CHECK(ckpt_safepoint() >= 0);
+        }
+        if (has_come) {
+            return;
+        }
+        poll_mpi();
+        usleep(200);
+    }
+}
+
 int main(int argc, char **argv)
 {
     test_init(&argc, &argv, MPI_THREAD_SINGLE);
     CHECK(argc >= 2);
     word_count = (size_t)test_number(argv[1]) * WORDS_PER_MIB;
     words = test_allocate(word_count, sizeof(*words));
-    if (argc > 2) {
+    if (argc > 2 && strcmp(argv[2], "read") == 0) {
         transfer(O_RDONLY);
     } else {
         fill(0, word_count);
     }
+    bool has_region = argc > 2 && strcmp(argv[2], "protect") == 0;
+    if (has_region) {
+        CHECK(ckpt_protect("words", words, word_count * sizeof(*words)) == 0);
+        CHECK(ckpt_restore() == 0);
+    }
 
     char command[NAME_SIZE] = "";
     for (int number = 1; strcmp(command, "quit") != 0; number++) {
-        while (read_command(number, command) < 0) {
-            poll_mpi();
-            usleep(200);
-        }
+        await_command(number, command, has_region);
         double seconds = obey(command, number);
         MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
         if (world_rank == 0) {

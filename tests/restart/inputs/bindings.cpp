@@ -5,7 +5,8 @@
 
 #include <cstdio>
 
-#define SAY(...) (MPI::COMM_WORLD.Get_rank() == 0 && std::printf(__VA_ARGS__) && std::fflush(stdout))
+#define SAY(...) \
+    (MPI::COMM_WORLD.Get_rank() == 0 && std::printf(__VA_ARGS__) && std::fflush(stdout))
 
 static void append_digits(const void *input, void *in_out, int length, const MPI::Datatype &type)
 {
