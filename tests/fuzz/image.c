@@ -35,7 +35,7 @@ enum {
 
 static char scratch[] = "/dev/shm/ckptd-fuzz-XXXXXX";
 /* What the rank's file holds before its index, and what the program's file "/data" holds. */
-static uint8_t data[3 * PAGE_BYTES];
+static uint8_t contents[3 * PAGE_BYTES];
 
 /* The real ones come with stand-ins for libc's functions, which would displace the sanitizer's. */
 
@@ -75,16 +75,16 @@ static void remove_scratch(void)
 static __attribute__((constructor)) void set_up(void)
 {
     REQUIRE(mkdtemp(scratch) && atexit(remove_scratch) == 0);
-    for (size_t i = 0; i < sizeof data; i++) {
-        data[i] = (uint8_t)(i % 251);
+    for (size_t i = 0; i < sizeof contents; i++) {
+        contents[i] = (uint8_t)(i % 251);
     }
 }
 
 static void write_file(const char *path, const void *tail, size_t tail_size)
 {
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    REQUIRE(io_write_at(fd, data, sizeof data, 0) == 0);
-    REQUIRE(io_write_at(fd, tail, tail_size, sizeof data) == 0);
+    REQUIRE(io_write_at(fd, contents, sizeof contents, 0) == 0);
+    REQUIRE(io_write_at(fd, tail, tail_size, sizeof contents) == 0);
 }
 
 /* Without dots, no path leads out of the folder. */
@@ -100,17 +100,17 @@ static void confine(char **path)
     *path = confined;
 }
 
-static bool is_in_data(uint64_t offset, uint64_t size)
+static bool is_in_contents(uint64_t offset, uint64_t size)
 {
-    return offset <= sizeof data && size <= sizeof data - offset;
+    return offset <= sizeof contents && size <= sizeof contents - offset;
 }
 
 static void fill_in_checksums(const Store__Blob *blob)
 {
     for (size_t i = 0; i < blob->n_chunks; i++) {
         Store__Chunk *chunk = blob->chunks[i];
-        if (chunk->hash_low == 0 && is_in_data(chunk->offset, chunk->stored_bytes)) {
-            struct wide_hash hash = io_wide_hash(data + chunk->offset, chunk->stored_bytes);
+        if (chunk->hash_low == 0 && is_in_contents(chunk->offset, chunk->stored_bytes)) {
+            struct wide_hash hash = io_wide_hash(contents + chunk->offset, chunk->stored_bytes);
             chunk->hash_low = hash.low;
             chunk->hash_high = hash.high;
         }
@@ -127,8 +127,8 @@ static void adapt(Store__Index *index)
     for (size_t i = 0; i < index->image->n_files; i++) {
         Store__File *file = index->image->files[i];
         confine(&file->path);
-        if (file->hash == 0 && is_in_data(file->hashed_offset, file->hashed_bytes)) {
-            file->hash = io_hash(data + file->hashed_offset, file->hashed_bytes);
+        if (file->hash == 0 && is_in_contents(file->hashed_offset, file->hashed_bytes)) {
+            file->hash = io_hash(contents + file->hashed_offset, file->hashed_bytes);
         }
     }
 }
@@ -138,9 +138,9 @@ static void lay_out(const Store__Index *index, Store__Part *part)
     size_t size = store__index__get_packed_size(index);
     AUTO_FREE uint8_t *bytes = must_alloc(size, 1);
     store__index__pack(index, bytes);
-    part->index_offset = sizeof data;
+    part->index_offset = sizeof contents;
     part->index_hash = io_hash(bytes, size);
-    part->bytes = sizeof data + size;
+    part->bytes = sizeof contents + size;
 
     AUTO_FREE char *path = store_part_path(scratch, SNAPSHOT, SNAPSHOT_COMMITTED, 0);
     AUTO_FREE char *folder = must_format("%.*s", (int)(strrchr(path, '/') - path), path);
@@ -219,9 +219,9 @@ static void judge_and_restore(Store__Part *part)
     part_reader_close(&candidate.reader);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    Store__Index *index = store__index__unpack(NULL, size, input);
+    Store__Index *index = store__index__unpack(NULL, size, data);
     if (index && index->image) {
         /* The rank rolls back the files that have this key. */
         Store__Claim claim = STORE__CLAIM__INIT;

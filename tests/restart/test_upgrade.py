@@ -52,7 +52,8 @@ def save_regions(cluster, job):
 
     def has_saved_them():
         job.storm(rounds=1, tolerate="ckpt_restore")
-        return cluster.ckptctl("list", "--json", "regions").json["snapshots"][-1]["kind"] == "regions"
+        newest = cluster.ckptctl("list", "--json", "regions").json["snapshots"][-1]
+        return newest["kind"] == "regions"
 
     wait_until(has_saved_them, "a snapshot of regions")
 
