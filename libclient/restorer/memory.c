@@ -23,7 +23,18 @@ static int map(const Store__Mapping *mapping, int protection, int fd)
     return 0;
 }
 
-static int map_for_loading(const Store__Image *image, const Store__Mapping *mapping,
+/* To touch a page that is wholly past its file's end is a crash. */
+static bool file_reaches_stored_pages(int fd, const Store__Mapping *mapping,
+                                      const Store__Blob *blob)
+{
+    uint64_t end = blob ? blob_stored_end(blob) : 0;
+    struct stat status;
+    return end == 0 ||
+           (fstat(fd, &status) == 0 && (uint64_t)status.st_size > mapping->file_offset &&
+            (uint64_t)status.st_size - mapping->file_offset > end - PAGE_BYTES);
+}
+
+static int map_for_loading(const struct part_reader *reader, const Store__Mapping *mapping,
                            struct error *error)
 {
     int protection = mapping->blob ? PROT_READ | PROT_WRITE : (int)mapping->protection;
@@ -33,10 +44,13 @@ static int map_for_loading(const Store__Image *image, const Store__Mapping *mapp
                    : error_from_errno(error, "cannot map %s of memory",
                                       size_format(mapping->end - mapping->start).text);
     }
-    const char *path = image->files[mapping->file - 1]->path;
+    const char *path = reader->index->image->files[mapping->file - 1]->path;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || map(mapping, protection, fd) < 0) {
         return error_from_errno(error, "cannot map %s", path);
+    }
+    if (!file_reaches_stored_pages(fd, mapping, part_reader_blob(reader, mapping->blob))) {
+        return FAIL(error, ESTALE, "%s, which the program has mapped, has shrunk", path);
     }
     return 0;
 }
@@ -44,7 +58,7 @@ static int map_for_loading(const Store__Image *image, const Store__Mapping *mapp
 static enum verdict load_mapping(const struct part_reader *reader, const Store__Mapping *mapping,
                                  struct error *error)
 {
-    if (map_for_loading(reader->index->image, mapping, error) < 0) {
+    if (map_for_loading(reader, mapping, error) < 0) {
         return VERDICT_REFUSED;
     }
     if (!mapping->blob) {

@@ -148,6 +148,21 @@ const Store__Blob *part_reader_blob(const struct part_reader *reader, uint32_t n
                                                            : NULL;
 }
 
+uint64_t blob_stored_end(const Store__Blob *blob)
+{
+    for (size_t i = blob->n_chunks; i-- > 0;) {
+        const Store__Chunk *chunk = blob->chunks[i];
+        struct page_set pages = pages_of(chunk);
+        size_t span = chunk_span(blob->size, chunk->position);
+        for (size_t page = chunk_page_count(span); page-- > 0;) {
+            if (page_set_has(&pages, page)) {
+                return chunk->position + page * PAGE_BYTES + chunk_page_bytes(span, page);
+            }
+        }
+    }
+    return 0;
+}
+
 /* Puts the `size` bytes of the chunk's pages, back to back, at `pages`. */
 static int fetch(const struct part_reader *reader, const Store__Chunk *chunk, uint8_t *pages,
                  size_t size, struct error *error)

@@ -36,3 +36,6 @@ int part_reader_read_blob(const struct part_reader *reader, const Store__Blob *b
 
 /* Checks every chunk. */
 int part_reader_verify(const struct part_reader *reader, struct error *error);
+
+/* Where the last page that the blob holds ends, or zero. */
+uint64_t blob_stored_end(const Store__Blob *blob);

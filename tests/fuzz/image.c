@@ -192,13 +192,20 @@ static void restore_and_undo(struct files *files)
     for (int stream = 0; stream < LAUNCH_STREAMS; stream++) {
         dup2(stream, FIRST_SPARE_FD + stream);
     }
-    int first_free = dup(STDERR_FILENO);
-    close(first_free);
+    bool was_open[FIRST_SPARE_FD];
+    for (int fd = 0; fd < FIRST_SPARE_FD; fd++) {
+        was_open[fd] = fcntl(fd, F_GETFD) >= 0;
+    }
     restore(files);
     for (int stream = 0; stream < LAUNCH_STREAMS; stream++) {
         dup2(FIRST_SPARE_FD + stream, stream);
     }
-    close_range((unsigned)first_free, ~0U, 0);
+    for (int fd = 0; fd < FIRST_SPARE_FD; fd++) {
+        if (!was_open[fd]) {
+            close(fd);
+        }
+    }
+    close_range(FIRST_SPARE_FD, ~0U, 0);
     munmap((void *)WINDOW_START, WINDOW_BYTES);
 }
 

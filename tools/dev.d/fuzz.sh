@@ -12,13 +12,15 @@ build_fuzzers() {
 
 # fuzz_target NAME SECONDS
 fuzz_target() {
-  local name=$1 seconds=$2
+  local name=$1 seconds=$2 seed
   local corpus=build-fuzz/corpus/$name log=build-fuzz/$name.log
   mkdir -p "$corpus"
   if [[ $name == configuration ]]; then
     sed -E 's/^#(\w)/\1/; /^#/d' systemd/ckptd.conf >"$corpus/sample"
   elif [[ $name == image ]]; then
-    protoc-c --encode=store.Index proto/snapshot.proto <tests/fuzz/image.seed >"$corpus/sample"
+    for seed in tests/fuzz/*.seed; do
+      protoc-c --encode=store.Index proto/snapshot.proto <"$seed" >"$corpus/${seed##*/}" || return
+    done
   fi
   if "build-fuzz/tests/fuzz/$name" -max_total_time="$seconds" -timeout=20 -max_len=2048 -len_control=20 \
     -artifact_prefix="build-fuzz/$name-" "$corpus" >"$log" 2>&1; then

@@ -83,6 +83,18 @@ UNIT_TEST(pages_of_zeros_take_no_room)
     assert_int_equal(load(&saved), 0);
 }
 
+UNIT_TEST(the_stored_end_is_that_of_the_last_page_held)
+{
+    memset(content, 0, BLOB_BYTES);
+    content[3 * CHUNK_BYTES + 7 * PAGE_BYTES] = 1;
+    struct saved saved = save(1, NULL, false);
+    struct part_reader reader;
+    assert_int_equal(part_reader_open(&reader, saved.path, &saved.part, &error), 0);
+    assert_int_equal(blob_stored_end(part_reader_blob(&reader, 1)),
+                     3 * CHUNK_BYTES + 8 * PAGE_BYTES);
+    part_reader_close(&reader);
+}
+
 UNIT_TEST(a_flipped_byte_is_noticed_anywhere)
 {
     scramble(0, BLOB_BYTES, 1);
@@ -175,6 +187,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(pages_of_zeros_take_no_room),
+        SCRATCH_TEST(the_stored_end_is_that_of_the_last_page_held),
         SCRATCH_TEST(a_flipped_byte_is_noticed_anywhere),
         SCRATCH_TEST(a_short_or_missing_file_is_named),
         SCRATCH_TEST(compression_is_used_only_where_it_helps),
