@@ -2,9 +2,11 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/memory.h"
 #include "common/text.h"
+#include "common/variables.h"
 #include "config.h"
 #include "daemon/config/config.h"
 #include "daemon/server.h"
@@ -138,6 +140,11 @@ int main(int count, char **words)
     if (read_arguments(count, words, &options, &task, &error) < 0) {
         complain(&error, "; see ckptd --help");
         return EXIT_USAGE;
+    }
+    /* A private daemon has its rank's variables, of which `ckptctl exec` has spoken. */
+    if (!options.is_private && variables_check(environ, &error) < 0) {
+        error_prefix(&error, "warning");
+        complain(&error, "");
     }
     if (perform(task, &options, &error) < 0) {
         complain(&error, "");

@@ -20,6 +20,9 @@ enum {
     FRAME_HELLO_LIMIT = 1024,
 };
 
+/* An order's lease lasts this much longer than its stage may. */
+#define ORDER_GRACE_NS (UINT64_C(5) * 1000 * 1000 * 1000)
+
 /* Collects a stream's bytes and hands out whole frames. A zeroed struct is ready for use. */
 struct frame_reader {
     uint8_t *buffer;

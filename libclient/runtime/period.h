@@ -16,3 +16,13 @@ static inline double period_optimum(double cost, double time_between_failures)
     double share = cost / (2 * time_between_failures);
     return sqrt(2 * cost * time_between_failures) * (1 + sqrt(share) / 3 + share / 9) - cost;
 }
+
+/*
+ * So that jobs which started together do not save together. Only ever shorter, so that the period
+ * bounds the work that a crash can lose. `chance` is from 0 to 1.
+ */
+static inline double period_with_jitter(double period, double chance)
+{
+    const double largest_share = 0.1;
+    return period * (1 - largest_share * chance);
+}

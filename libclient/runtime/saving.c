@@ -6,10 +6,12 @@
 #include "libclient/runtime/gate_keeper.h"
 #include "libclient/runtime/quiescing.h"
 #include "libclient/runtime/session.h"
+#include "proto/frame.h"
 
 #define PROGRESS_PERIOD_NS (200 * NS_PER_MS)
-#define LONGEST_READYING_NS (2 * NS_PER_S)
-#define LEASE_SHARE_FOR_READYING 32
+/* Less than a daemon waits for a rank's answer to `ckptctl status`. */
+#define LONGEST_READYING_NS NS_PER_S
+#define SHARE_FOR_READYING 4
 
 void saving_prepare(void)
 {
@@ -32,7 +34,8 @@ void saving_get_ready(const Wire__Order *order)
 {
     if (follower.saving && session.directory && !follower.is_ready_to_capture) {
         follower.is_ready_to_capture = true;
-        uint64_t share_ns = order->lease_ns / LEASE_SHARE_FOR_READYING;
+        uint64_t left_ns = order->lease_ns > ORDER_GRACE_NS ? order->lease_ns - ORDER_GRACE_NS : 0;
+        uint64_t share_ns = left_ns / SHARE_FOR_READYING;
         session.setup.saver->get_ready(deadline_after(
             clock_now_ns(), share_ns < LONGEST_READYING_NS ? share_ns : LONGEST_READYING_NS));
     }

@@ -22,8 +22,6 @@
 #define ASSUMED_COST_NS NS_PER_S
 #define FIRST_RETRY_NS NS_PER_S
 #define LONGEST_RETRY_NS (60 * NS_PER_S)
-/* Jobs that start together, as an array's do, should not all write at the same moment. */
-#define JITTER 0.1
 #define SCHEDULE_TAG UINT64_MAX
 
 enum request {
@@ -66,9 +64,8 @@ static void plan_periodic(void)
                            : period_optimum((double)schedule.cost_ns, (double)schedule.mtbf_ns);
     uint64_t now_ns = clock_now_ns();
     double chance = (double)hash_u64(now_ns) / (double)UINT64_MAX;
-    /* Only ever early, so that the interval bounds the work that a crash can lose. */
     schedule.next_periodic_ns =
-        deadline_after(now_ns, (uint64_t)(period_ns * (1 - JITTER * chance)));
+        deadline_after(now_ns, (uint64_t)period_with_jitter(period_ns, chance));
 }
 
 static int read_interval(struct error *error)

@@ -26,11 +26,19 @@ static size_t aligned(size_t size)
     return (size + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
 }
 
-/* Not mmap(), which an MPI may have patched to take locks of its own. */
+/*
+ * Not mmap(), which an MPI may have patched to take locks of its own. ThreadSanitizer must see the
+ * call, though, or it takes an address that is used again for memory that is shared.
+ */
 static char *map_block(size_t size)
 {
-    long start = syscall(SYS_mmap, NULL, size, (long)(PROT_READ | PROT_WRITE),
-                         (long)(MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE), -1L, 0L);
+    const int protection = PROT_READ | PROT_WRITE;
+    const int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE;
+#ifdef __SANITIZE_THREAD__
+    long start = (long)mmap(NULL, size, protection, flags, -1, 0);
+#else
+    long start = syscall(SYS_mmap, NULL, size, (long)protection, (long)flags, -1L, 0L);
+#endif
     return start == -1 ? NULL : (char *)start;
 }
 

@@ -35,3 +35,8 @@ def test_the_socket_can_come_from_the_file(make_daemon, place):
     daemon = make_daemon(socket=place / "local.sock")
     daemon.command = [daemon.build.ckptd, "--config", daemon.config]
     assert not daemon.start().jobs()
+
+
+def test_a_misspelt_variable_is_named(build, run):
+    result = run(build.ckptd, "--check-config", "--config", os.devnull, env={"CKPTD_CONFG": "x"})
+    assert re.match("ckptd: warning: .*CKPTD_CONFG.*CKPTD_CONFIG", result.check().stderr)

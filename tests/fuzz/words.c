@@ -1,10 +1,12 @@
-/* What users type: durations, sizes, lists of ranks, and names that are shown again. */
+/* What users type: durations, times, sizes, lists of ranks and signals, and names. */
 #include <string.h>
 
 #include "common/clock.h"
 #include "common/duration.h"
 #include "common/memory.h"
+#include "common/moment.h"
 #include "common/rank_ranges.h"
+#include "common/signals.h"
 #include "common/size.h"
 #include "common/text.h"
 #include "tests/fuzz/target.h"
@@ -19,6 +21,25 @@ static void check_ranges(const char *text)
         for (size_t i = 0; i < count; i += 2) {
             REQUIRE(bounds[i] <= bounds[i + 1]);
         }
+    }
+}
+
+static void check_schedule(const char *text)
+{
+    struct error error;
+    uint64_t interval_ns = 0;
+    uint64_t duration_ns = 0;
+    if (interval_parse(text, &interval_ns, &error) == 0 && interval_ns > 0) {
+        REQUIRE(duration_parse(text, &duration_ns, &error) == 0 && duration_ns == interval_ns);
+    }
+    const time_t now = 1900000000;
+    time_t moment = 0;
+    if (moment_parse(text, now, &moment, &error) == 0 && text[0] == '+') {
+        REQUIRE(moment >= now);
+    }
+    sigset_t signals;
+    if (signals_parse(text, &signals, &error) == 0) {
+        REQUIRE(!sigismember(&signals, SIGKILL) && !sigismember(&signals, SIGSEGV));
     }
 }
 
@@ -46,6 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(*size_format(value).text);
     }
     check_ranges(text);
+    check_schedule(text);
     check_escaping(text);
     return 0;
 }

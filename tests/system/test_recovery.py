@@ -48,18 +48,16 @@ def test_ranks_start_their_private_daemon_again(cluster, ledger, node):
     ledger.finish()
 
 
-@pytest.mark.soak
-def test_memory_and_descriptors_are_flat_over_10000_rounds(cluster, ledger):
+def assert_flat(cluster, ledger, warming_rounds, rounds):
     pids = [*cluster.pids_named("ckptd"), *ledger.job.rank_pids()]
 
     def usage():
         ledger.job.status("--ranks")
         return [(cluster.resident_bytes(pid), cluster.descriptor_count(pid)) for pid in pids]
 
-    # Until the daemons' buffers of events are full.
-    ledger.job.storm(rounds=1000)
+    ledger.job.storm(rounds=warming_rounds)
     before = usage()
-    ledger.job.storm(rounds=10000, timeout=1800)
+    ledger.job.storm(rounds=rounds, timeout=1800)
     after = usage()
     print("resident bytes and descriptors of the daemons and ranks:", before, "then", after)
     for (old_bytes, old_count), (new_bytes, new_count) in zip(before, after):
@@ -67,6 +65,18 @@ def test_memory_and_descriptors_are_flat_over_10000_rounds(cluster, ledger):
         # The connection of the last ckptctl may be yet to close.
         assert new_count <= old_count + 1
     ledger.finish()
+
+
+@pytest.mark.soak
+def test_memory_and_descriptors_are_flat_over_10000_rounds(cluster, ledger):
+    # The daemons' buffers of events fill in the first thousand.
+    assert_flat(cluster, ledger, 1000, 10000)
+
+
+@pytest.mark.soak
+def test_they_are_flat_over_1000_snapshots(cluster, mpi):
+    options = ["--dir=snapshots", "--incremental"]
+    assert_flat(cluster, Ledger(cluster, mpi, options=options).started(), 1000, 1000)
 
 
 def test_wait_does_not_mistake_a_dying_run_for_its_relaunch(cluster, mpi, ledger):

@@ -5,8 +5,7 @@
 #include "common/memory.h"
 #include "daemon/core/bounds.h"
 #include "daemon/core/messages.h"
-
-#define LEASE_MARGIN_NS (5 * NS_PER_S)
+#include "proto/frame.h"
 
 /*
  * The next order comes by the stage's deadline at the latest. QUIESCE is answered at once, and a
@@ -18,7 +17,7 @@ static uint64_t lease_of(const struct round *round)
         return HOLD_LEASE_NS;
     }
     uint64_t now_ns = job_now_ns(round->roster->job);
-    return deadline_after(greater_of(round->deadline_ns, now_ns) - now_ns, LEASE_MARGIN_NS);
+    return deadline_after(greater_of(round->deadline_ns, now_ns) - now_ns, ORDER_GRACE_NS);
 }
 
 static void send_to(const struct member *member, Wire__NodeOrder *order)

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include "libclient/mpi/cxx/bindings.h"
+#include "libclient/mpi/objects/attribute_callback.h"
 #include "libclient/mpi/wrapper.h"
 
 #define BINDINGS_SONAME "libmpi_cxx.so.40"
@@ -61,17 +62,24 @@ DEFINE_ERRHANDLER_MAKER(file, File, OBJECT_FILE)
 DEFINE_ERRHANDLER_MAKER(win, Win, OBJECT_WIN)
 
 /* The callbacks are the bindings' own, and are C functions. */
-#define DEFINE_KEYVAL_MAKER(name, Kind)                                                        \
-    EXPORTED int ompi_cxx_attr_create_keyval_##name(MPI_##Kind##_copy_attr_function *copy,     \
-                                                    MPI_##Kind##_delete_attr_function *delete, \
-                                                    int *keyval, void *extra_state)            \
+#define DEFINE_KEYVAL_MAKER(name, Kind, kind)                                                  \
+    EXPORTED int ompi_cxx_attr_create_keyval_##name(any_function *copy, any_function *delete,  \
+                                                    int *keyval, void *extra_state, int flags, \
+                                                    void *bindings_state)                      \
     {                                                                                          \
-        return PMPI_##Kind##_create_keyval(copy, delete, keyval, extra_state);                 \
+        (void)flags;                                                                           \
+        const char *outer = call_begin("MPI_" #Kind "_create_keyval");                         \
+        int result = keyval_create(kind, LANGUAGE_C, copy, delete, keyval, extra_state);       \
+        if (result == MPI_SUCCESS && (kind) == OBJECT_COMM) {                                  \
+            keyval_of(*keyval)->bindings_state = bindings_state;                               \
+        }                                                                                      \
+        return call_end(outer, result, OBJECT_NONE, 0);                                        \
     }
 
-DEFINE_KEYVAL_MAKER(comm, Comm)
-DEFINE_KEYVAL_MAKER(type, Type)
-DEFINE_KEYVAL_MAKER(win, Win)
+/* As in Open MPI, only a communicator's key takes the bindings' state over. */
+DEFINE_KEYVAL_MAKER(comm, Comm, OBJECT_COMM)
+DEFINE_KEYVAL_MAKER(type, Type, OBJECT_DATATYPE)
+DEFINE_KEYVAL_MAKER(win, Win, OBJECT_WIN)
 
 EXPORTED enum comm_class ompi_cxx_comm_get_type(MPI_Comm comm)
 {

@@ -20,6 +20,7 @@ static struct map attributes;
 
 static void destroy_keyval(struct object *object)
 {
+    free(((struct keyval *)object)->bindings_state);
     free(object);
 }
 

@@ -27,6 +27,7 @@ struct keyval {
     mpich_copy_proxy *copy_proxy; /* both or neither */
     mpich_delete_proxy *delete_proxy;
     void *extra_state;
+    void *bindings_state; /* Open MPI's C++ bindings'; freed with the key */
     bool is_freed;
 };
 

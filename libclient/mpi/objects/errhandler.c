@@ -279,5 +279,8 @@ int errhandler_leave_and_raise(const char *outer, int code, enum object_kind kin
     }
     gate_leave(outer);
     carry_out(verdict);
-    return code;
+    /* As MPICH does, or its bindings would see the error and call the handler again. */
+    bool is_spent = FAMILY_FOLLOWS_MPICH_ERRORS && verdict.handler.language == LANGUAGE_CXX &&
+                    verdict.handler.function;
+    return is_spent ? MPI_SUCCESS : code;
 }

@@ -62,11 +62,12 @@ int meeting_of_leaders(MPI_Comm local, int local_leader, MPI_Comm bridge, int re
     return result;
 }
 
-static bool is_member(const struct comm *comm, int rank)
+static bool is_end_of_edge(const struct comm *comm, int rank)
 {
-    return rank >= 0 && rank < comm->size;
+    return rank == MPI_PROC_NULL || (rank >= 0 && rank < comm->size);
 }
 
+/* It must accept all that the MPI does, or the ranks would part ways. */
 static bool is_valid_graph(const struct comm *comm, int count, const int *sources,
                            const int *degrees, const int *destinations, const int *weights)
 {
@@ -76,9 +77,9 @@ static bool is_valid_graph(const struct comm *comm, int count, const int *source
     bool is_weighted = weights != MPI_UNWEIGHTED && weights != MPI_WEIGHTS_EMPTY;
     bool is_valid = true;
     for (int i = 0, edge = 0; i < count && is_valid; i++) {
-        is_valid = is_member(comm, sources[i]) && degrees[i] >= 0;
+        is_valid = is_end_of_edge(comm, sources[i]) && degrees[i] >= 0;
         for (int end = edge + degrees[i]; edge < end && is_valid; edge++) {
-            is_valid = destinations && weights && is_member(comm, destinations[edge]) &&
+            is_valid = destinations && weights && is_end_of_edge(comm, destinations[edge]) &&
                        (!is_weighted || weights[edge] >= 0);
         }
     }

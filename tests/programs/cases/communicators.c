@@ -329,11 +329,30 @@ static void promise_of_no_wildcards(void)
     MPI_Comm_free(&comm);
 }
 
+#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 5 /* the others take only real ranks */
+static void graph_with_an_open_end(void)
+{
+    int next = world_rank + 1 < CASE_RANKS ? world_rank + 1 : MPI_PROC_NULL;
+    const int one = 1;
+    MPI_Comm parent;
+    MPI_Comm graph;
+    MPI_Comm_dup(MPI_COMM_WORLD, &parent);
+    MPI_Dist_graph_create(parent, 1, &world_rank, &one, &next, &one, MPI_INFO_NULL, 0, &graph);
+    MPI_Comm_free(&parent);
+    record_distributed_graph(graph);
+    carry_through_round(&graph, 1);
+    MPI_Comm_free(&graph);
+}
+#endif
+
 const struct test_case communicator_cases[] = {
     CASE(every_intracommunicator),  CASE(every_intercommunicator),
     CASE(uneven_histories),         CASE(cartesian_topologies),
     CASE(graph_topologies),         CASE(groups_outlive_their_communicator),
     CASE(predefined_communicators),
+#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION < 5
+    CASE(graph_with_an_open_end),
+#endif
 #if HAVE_MPI_4
     CASE(duplicate_with_hints),
 #endif

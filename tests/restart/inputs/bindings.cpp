@@ -80,8 +80,11 @@ struct Objects {
         SAY("reduced to %d and %d\n", results[0], results[1]);
 
         handled.Call_errhandler(MPI::ERR_TAG);
+        handled.Send(&own, 1, MPI::INT, handled.Get_size(), 0);
         file.Call_errhandler(MPI::ERR_ARG);
         handled.Dup().Free();
+        int key = MPI::Comm::Create_keyval(copy_attribute, delete_attribute, nullptr);
+        MPI::Comm::Free_keyval(key);
         try {
             throwing.Send(&own, 1, MPI::INT, throwing.Get_size(), 0);
             SAY("returned\n");

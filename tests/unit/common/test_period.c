@@ -18,8 +18,18 @@ UNIT_TEST(no_other_period_is_noticeably_better)
     assert_true(period_optimum(3 * day, day) == day);
 }
 
+UNIT_TEST(jitter_shortens_a_period_by_up_to_a_tenth)
+{
+    assert_float_equal(period_with_jitter(1000, 0), 1000, 1e-3);
+    assert_float_equal(period_with_jitter(1000, 0.5), 950, 1e-3);
+    assert_float_equal(period_with_jitter(1000, 1), 900, 1e-3);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(no_other_period_is_noticeably_better)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_other_period_is_noticeably_better),
+        cmocka_unit_test(jitter_shortens_a_period_by_up_to_a_tenth),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
