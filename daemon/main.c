@@ -1,5 +1,6 @@
 /* ckptd's command line. */
 #include <getopt.h>
+#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -100,14 +101,26 @@ static int read_arguments(int count, char **words, struct server_options *option
     return 0;
 }
 
+static void complain(const struct error *error, const char *advice)
+{
+    AUTO_FREE char *text = text_escape(error->text);
+    fprintf(stderr, "ckptd: %s%s\n", text, advice);
+}
+
 static int check_config(const char *path, struct error *error)
 {
     struct config config;
     int result = config_load(path, &config, error);
-    if (result == 0) {
-        config_print(&config, stdout);
+    if (result < 0) {
+        return result;
     }
-    return result;
+    config_print(&config, stdout);
+    /* No error, since it may come up later than the daemon. */
+    if (*config.interface && if_nametoindex(config.interface) == 0) {
+        error_format(error, "warning: this node has no interface %s", config.interface);
+        complain(error, "");
+    }
+    return 0;
 }
 
 static int perform(enum task task, const struct server_options *options, struct error *error)
@@ -124,12 +137,6 @@ static int perform(enum task task, const struct server_options *options, struct 
         puts("ckptd " CKPTD_VERSION);
         return 0;
     }
-}
-
-static void complain(const struct error *error, const char *advice)
-{
-    AUTO_FREE char *text = text_escape(error->text);
-    fprintf(stderr, "ckptd: %s%s\n", text, advice);
 }
 
 int main(int count, char **words)

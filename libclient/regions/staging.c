@@ -11,6 +11,7 @@
 static struct {
     uint8_t *bytes;
     size_t size;
+    bool is_resident;
 } prepared;
 
 static uint8_t *map(size_t size)
@@ -31,21 +32,24 @@ void staging_prepare(uint64_t deadline_ns)
     staging_drop();
     prepared.size = registry_total_bytes();
     prepared.bytes = map(prepared.size);
+    prepared.is_resident = false;
     for (size_t offset = 0; prepared.bytes && offset < prepared.size; offset += PAGE_BYTES) {
         if (offset % CHUNK_BYTES == 0 && clock_now_ns() >= deadline_ns) {
             return;
         }
         prepared.bytes[offset] = 0;
     }
+    prepared.is_resident = true;
 }
 
-/* The messages in flight have come on top, and the regions may have changed. */
+/*
+ * The messages in flight have come on top, and the regions may have changed. So may the room that
+ * is left, which matters unless the pages are there already.
+ */
 uint8_t *staging_take(size_t size)
 {
-    enum {
-        UNCHECKED_GROWTH_SHARE = 8
-    };
-    if (prepared.bytes && size <= prepared.size + prepared.size / UNCHECKED_GROWTH_SHARE) {
+    bool is_there = prepared.is_resident && size <= prepared.size + CHUNK_BYTES;
+    if (prepared.bytes && (is_there || headroom_allows_fork((int)directory.ranks))) {
         uint8_t *bytes = mremap(prepared.bytes, prepared.size, size, MREMAP_MAYMOVE);
         if (bytes != MAP_FAILED) {
             prepared.bytes = NULL;

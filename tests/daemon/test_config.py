@@ -40,3 +40,10 @@ def test_the_socket_can_come_from_the_file(make_daemon, place):
 def test_a_misspelt_variable_is_named(build, run):
     result = run(build.ckptd, "--check-config", "--config", os.devnull, env={"CKPTD_CONFG": "x"})
     assert re.match("ckptd: warning: .*CKPTD_CONFG.*CKPTD_CONFIG", result.check().stderr)
+
+
+def test_an_interface_that_is_absent_gets_a_warning(build, run, place):
+    warnings = {"lo": "", "ib9": "ckptd: warning: this node has no interface ib9\n"}
+    for interface, expected in warnings.items():
+        (place / "net.conf").write_text(f"interface = {interface}\n")
+        assert run(build.ckptd, "--check-config", "--config", "net.conf").check().stderr == expected

@@ -52,18 +52,17 @@ def test_a_crashed_job_goes_on_from_its_snapshot_in_spite_of_fresh(cluster, mpi)
 
 @pytest.mark.mpis("openmpi")
 def test_two_crashes_from_one_snapshot_go_back_to_the_one_before(cluster, mpi):
-    job = supervise(cluster, mpi, "--max-restarts=3")
-    job.trigger()
-    job.trigger()
+    job = supervise(cluster, mpi, "--max-restarts=5", exec_options=["--keep=3"])
+    job.storm(rounds=3)
     restored = []
-    for restart in 1, 2, 3:
+    for restart in range(1, 6):
         crash(cluster, job, restart)
         restored.append(job.status()["last_snapshot"])
-    assert restored == [2, 2, 1]
-    assert re.findall(r"restart \d of 3 in (\w+)", job.stderr) == ["10ms", "20ms", "40ms"]
+    assert restored == [3, 3, 2, 2, 1]
+    assert re.findall(r"restart \d of 5 in (\d+)ms", job.stderr) == ["10", "20", "40", "80", "160"]
     cluster.send_signal(job.rank_pids(), signal.SIGKILL)
     assert job.wait().returncode not in (0, STOPPED)
-    assert "giving up after 3 restarts" in job.stderr
+    assert "giving up after 5 restarts" in job.stderr
 
 
 @pytest.mark.mpis("openmpi", "mpich")

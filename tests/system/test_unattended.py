@@ -31,10 +31,10 @@ def test_periodic_checkpoints_outlive_the_daemon(cluster, mpi, period):
     ledger.finish()
 
 
-def launch_stubborn(cluster, mpi, directory="snapshots"):
+def launch_stubborn(cluster, mpi, directory="snapshots", **settings):
     options = ["--dir", directory, "--on-signal", "USR2,TERM"]
     env = {"TEST_DIRECTORY": cluster.directory}
-    return cluster.launch(mpi, ["stubborn"], hosts=TWO_NODES, options=options, env=env)
+    return cluster.launch(mpi, ["stubborn"], hosts=TWO_NODES, options=options, env=env, **settings)
 
 
 @pytest.mark.mpis("openmpi", "mpich")
@@ -57,6 +57,22 @@ def test_a_signal_stops_the_job_whatever_its_handler_and_whenever_it_comes(clust
 
     (cluster.directory / "stop").touch()
     assert launch_stubborn(cluster, mpi).finish() == "finished\nfinished\n"
+
+
+def test_a_signal_during_a_restore_stops_the_job_once_it_is_back(cluster, mpi):
+    (cluster.directory / "initialise").touch()
+    job = launch_stubborn(cluster, mpi).wait_running()
+    job.trigger("--then-stop")
+    job.wait().check(STOPPED)
+
+    # Rank 0's restorer cannot get past MPI_Init without rank 1.
+    delay = 'until [ "$OMPI_COMM_WORLD_RANK" = 0 ] || [ -e late ]; do sleep 0.01; done; exec "$@"'
+    job = launch_stubborn(cluster, mpi, launcher_options=["sh", "-c", delay, "sh"])
+    restorers = wait_until(lambda: cluster.pids_named("ckpt-restorer"), "a restorer")
+    cluster.send_signal(restorers, signal.SIGUSR2)
+    (cluster.directory / "late").touch()
+    assert "continuing from snapshot 1" in job.wait().check(STOPPED).stderr
+    assert snapshot_ids(cluster) == [1, 2]
 
 
 def test_a_last_checkpoint_that_fails_is_tried_again(cluster, mpi):

@@ -30,6 +30,7 @@ struct supervisor {
 
     uint64_t newest;       /* the snapshot that the last launch found; zero for none */
     unsigned idle_crashes; /* in a row, without a newer one */
+    unsigned crashes_from_newest;
 };
 
 static const char *find_directory(const struct arguments *arguments)
@@ -70,13 +71,17 @@ static void note_crash(struct supervisor *supervisor)
 {
     uint64_t newest = 0;
     size_t count = count_snapshots(supervisor->directory, &newest);
-    supervisor->idle_crashes = newest == supervisor->newest ? supervisor->idle_crashes + 1 : 0;
+    bool has_saved = newest > supervisor->newest;
+    supervisor->idle_crashes = has_saved ? 0 : supervisor->idle_crashes + 1;
+    /* After going back, the newest is the one that this attempt came from. */
+    unsigned earlier_crashes = newest == supervisor->newest ? supervisor->crashes_from_newest : 0;
+    supervisor->crashes_from_newest = has_saved ? 0 : earlier_crashes + 1;
     supervisor->newest = newest;
-    bool falls_back = supervisor->idle_crashes >= CRASHES_BEFORE_FALLING_BACK && count > 1;
+    bool falls_back = supervisor->crashes_from_newest >= CRASHES_BEFORE_FALLING_BACK && count > 1;
     if (falls_back) {
         complain("the job has crashed %u times from snapshot %" PRIu64
                  "; going back to an older one",
-                 supervisor->idle_crashes, newest);
+                 supervisor->crashes_from_newest, newest);
     }
     forward_number("CKPTD_RESTORE_BELOW", falls_back ? newest : 0);
 }
