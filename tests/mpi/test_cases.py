@@ -13,6 +13,13 @@ from rounds import DOOMED, ONE_NODE, PATIENT, TWO_NODES, run_expected_round, vis
 
 # Those in which messages are in flight, whose way through the layer differs with the thread level.
 MESSAGE_GROUPS = ("stash", "synchronous", "sends", "requests", "blocked")
+# After a failed round, a sender that it drained has gone on into the next collective, and a rank
+# outside MPI may have the layer's own word of the failure to drain.
+PLACES_THAT_ALLOW_ANOTHER_ROUND = {
+    "polling", "spoiling", "MPI_Ssend", "MPI_Recv", "MPI_Probe", "MPI_Mprobe", "MPI_Barrier",
+}
+# Open MPI 5's launcher says this when its remote shell is quicker than it.
+LAUNCHER_NOISE = re.compile(r"^.* plm:ssh: Warning: setpgid.*\n", re.MULTILINE)
 
 
 @pytest.fixture
@@ -23,7 +30,7 @@ def check_cases(cluster, mpi, start, tmp_path):
         if spoil:
             pauses.spoil()
         visit_pauses(job, pauses, lambda job, pause: visit(job, pause, pauses))
-        assert job.stderr == ""
+        assert LAUNCHER_NOISE.sub("", job.stderr) == ""
         assert pauses.transcripts() == bare_transcripts(cluster, mpi, command, tmp_path / "bare",
                                                         hosts)
 
@@ -66,7 +73,7 @@ def test_after_rounds_that_fail_in_the_drain(check_cases, scale):
             wait_until_blocked(job, pause)
             job.trigger("--timeout", "100ms", outcome="timeout")
             pauses.relent()
-        if pause.number % 2 == 0:
+        if pause.number % 2 == 0 and set(pause.places) <= PLACES_THAT_ALLOW_ANOTHER_ROUND:
             job.trigger(*PATIENT)
 
     groups = scale(["synchronous"], MESSAGE_GROUPS)
