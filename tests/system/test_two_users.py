@@ -27,8 +27,8 @@ class User:
 
     def launch(self, name, directory):
         command = [*self.prefix, *self.mpi.launch_command({"n1": 2}),
-                   *self.cluster.build.exec_command, "--require", "--name", name, "--dir", directory,
-                   self.mpi.program("ledger")]
+                   *self.cluster.build.exec_command, "--require", "--name", name,
+                   "--dir", directory, self.mpi.program("ledger")]
         variables = {"HOME": self.home, "TMPDIR": self.home, "TEST_DIRECTORY": self.home}
         job = self.cluster.spawn(command, cwd=self.home, kind=Job,
                                  env={**self.mpi.environment(), **variables})
