@@ -65,6 +65,7 @@ packaging_packages=(
 
 soak_packages=(
   debootstrap
+  git # to build earlier versions
   systemd-container
   valgrind
 )
