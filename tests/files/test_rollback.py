@@ -109,21 +109,39 @@ assert ctypes.CDLL(None).renameat2(AT_FDCWD, b"first", AT_FDCWD, b"link", RENAME
     assert describe_tree(worker.work) == before
 
 
-@pytest.mark.parametrize("make", [lambda path: path.symlink_to("nowhere"), os.mkfifo],
-                         ids=["symlink", "fifo"])
-def test_special_files_get_their_hard_links_back(worker, make):
-    for name in "a", "c", "d":
-        make(worker.work / name)
-    os.link(worker.work / "a", worker.work / "b", follow_symlinks=False)
+@pytest.mark.parametrize("directory", [None, Path(DISK, "snapshots")], ids=["linked", "copied"])
+def test_files_of_every_kind_get_their_hard_links_back(worker, directory):
+    if directory:
+        worker.directory = worker.options[1] = directory
+    kinds = {"file": lambda path: path.write_text(path.name), "fifo": os.mkfifo,
+             "symlink": lambda path: path.symlink_to("nowhere")}
+    for kind, make in kinds.items():
+        folder = worker.work / kind
+        folder.mkdir()
+        for name in "a", "c", "d":
+            make(folder / name)
+        os.link(folder / "a", folder / "b", follow_symlinks=False)
+        os.link(folder / "d", worker.work / f"{kind}-d", follow_symlinks=False)
     before = describe_tree(worker.work)
     worker.start().save()
-    for change in ("os.remove('b')",
+    for change in ("os.remove('b'); os.path.isfile('a') and open('a', 'a').write('more')",
                    "os.remove('a'); os.rename('b', 'e')",
                    "os.rename('c', 'b')",
                    "os.remove('d'); os.link('c', 'd', follow_symlinks=False)"):
-        worker.do(change).crash()
+        worker.do(f"for kind in {list(kinds)}: os.chdir(kind); {change}; os.chdir('..')").crash()
         worker.resume(1)
         assert describe_tree(worker.work) == before and worker.diff() == {}, change
+        assert "as a copy" not in worker.job.stderr
+
+
+def test_a_hard_link_that_cannot_be_found_is_named(cluster, worker):
+    worker.directory = worker.options[1] = Path(DISK, "snapshots")
+    os.link(worker.work / "input", cluster.directory / "far")
+    worker.start().save()
+    worker.do("os.remove('input')").crash()
+    worker.resume(1)
+    assert (worker.work / "input").read_text() == "input\n"
+    assert f"{worker.work}/input is back as a copy" in worker.job.stderr
 
 
 def test_the_job_finds_no_link_of_the_journals(worker):

@@ -55,8 +55,11 @@ struct entry {
     uint32_t mode;          /* with the type; zero for a name that was absent */
     uint32_t modified_ns;
     int64_t modified_s;
-    uint64_t length;    /* of the file */
-    uint64_t tail_hash; /* of entry_tail_bytes() at its end */
+    uint64_t length; /* of the file */
+    union {
+        uint64_t tail_hash;  /* for content: of entry_tail_bytes() at its end */
+        uint64_t name_count; /* for a name, unless it is a directory's: the file's hard links */
+    };
     uint32_t path_bytes;
     uint32_t data_bytes;
 };

@@ -244,10 +244,12 @@ static int describe_present(struct recorder *recorder, int fd, const char *name_
     if (S_ISREG(source.status.stx_mode)) {
         result = keep_file(recorder, &source, name_entry, fate);
     } else if (!S_ISDIR(source.status.stx_mode) && source.status.stx_nlink > 1) {
-        /* A symbolic link or a FIFO that was made anew would part from its other names. */
+        /* Failing that, the rollback looks for the other names of this symbolic link or FIFO. */
         publishing_add_link(recorder, fd, source.key, name_entry);
     }
     begin_entry(recorder, ENTRY_NAME, &source.status, source.key);
+    recorder->buffer.entry.name_count =
+        S_ISDIR(source.status.stx_mode) ? 0 : source.status.stx_nlink;
     if (result == 0 && S_ISLNK(source.status.stx_mode)) {
         ssize_t length = readlinkat(fd, "", entry_data(&recorder->buffer), PATH_MAX);
         recorder->buffer.entry.data_bytes = (uint32_t)length;

@@ -10,6 +10,7 @@
 #include "common/memory.h"
 #include "libclient/journal/core/volume.h"
 #include "libclient/journal/rollback/content.h"
+#include "libclient/journal/rollback/hard_links.h"
 #include "libclient/journal/rollback/stale_names.h"
 #include "libclient/platform/io.h"
 
@@ -22,6 +23,12 @@ const char *step_kind_name(enum step_kind kind)
         [STEP_REWRITE] = "rewrite", [STEP_TRUNCATE] = "truncate", [STEP_BLOCKED] = "blocked",
     };
     return names[kind];
+}
+
+struct path step_kept_path(const struct journal *journal, const struct step *step)
+{
+    return step->other_name ? path_format("%s", step->other_name)
+                            : journal_link_path(journal, step->name->entry.key);
 }
 
 static int add_blocked(struct plan *plan, const char *path, const char *problem,
@@ -123,7 +130,7 @@ static int inspect_file(struct plan *plan, struct step *step, const struct stat 
                         struct error *error)
 {
     struct stat linked;
-    struct path link = journal_link_path(&plan->journal, step->name->entry.key);
+    struct path link = step_kept_path(&plan->journal, step);
     step->content = journal_find_content(&plan->journal, step->name->entry.key);
     step->moved_to = lstat(link.text, &linked) == 0 ? NULL : find_moved(plan, step->name);
     int result = check_way_back(plan, step, error);
@@ -167,11 +174,48 @@ static bool has_old_node(const struct plan *plan, const struct step *step,
         return false;
     }
     struct stat kept;
-    if (lstat(journal_link_path(&plan->journal, entry->key).text, &kept) == 0) {
+    if (lstat(step_kept_path(&plan->journal, step).text, &kept) == 0) {
         return is_same_file(present, &kept);
     }
+    const struct hard_links *links = map_get(&plan->linked, entry->key);
     uint64_t key = 0;
-    return present->st_nlink == 1 || (volume_key_of(step->path, &key) == 0 && key == entry->key);
+    return present->st_nlink <= (links ? links->recorded_count : 1) ||
+           (volume_key_of(step->path, &key) == 0 && key == entry->key);
+}
+
+/* Gives 1 if the name has what it had, 0 if not, or an error. */
+static int has_old_file(struct plan *plan, struct step *step, const struct stat *present,
+                        struct error *error)
+{
+    mode_t old_mode = step->name->entry.mode;
+    if (S_ISREG(old_mode)) {
+        return inspect_file(plan, step, present, error);
+    }
+    bool is_of_kind = (old_mode & S_IFMT) == (present->st_mode & S_IFMT);
+    bool is_node = S_ISLNK(old_mode) || S_ISFIFO(old_mode);
+    return is_of_kind && (!is_node || has_old_node(plan, step, present));
+}
+
+/* The same, for a name of a file that had several. */
+static int has_old_linked_file(struct plan *plan, struct step *step, struct hard_links *links,
+                               const struct stat *present, struct error *error)
+{
+    if (links->holder) {
+        step->other_name = links->holder;
+        return has_old_file(plan, step, present, error);
+    }
+    if (!links->first) {
+        int is_in_place = has_old_file(plan, step, present, error);
+        links->first = step->name;
+        links->is_first_in_place = is_in_place > 0;
+        step->has_lost_name = hard_links_has_lost_name(links);
+        return is_in_place;
+    }
+    struct stat first;
+    step->other_name = links->first->path;
+    step->has_survived = true;
+    return links->is_first_in_place && lstat(step->other_name, &first) == 0 &&
+           is_same_file(present, &first);
 }
 
 /* Gives 1 if the step is needed, 0 if not, or an error. */
@@ -183,12 +227,9 @@ static int inspect_name(struct plan *plan, struct step *step, struct error *erro
         return error_from_errno(error, "cannot look at it");
     }
     mode_t old_mode = step->name->entry.mode;
-    int is_in_place = (old_mode & S_IFMT) == (present.st_mode & S_IFMT);
-    if (S_ISREG(old_mode)) {
-        is_in_place = inspect_file(plan, step, &present, error);
-    } else if ((S_ISLNK(old_mode) || S_ISFIFO(old_mode)) && is_in_place) {
-        is_in_place = has_old_node(plan, step, &present);
-    }
+    struct hard_links *links = map_get(&plan->linked, step->name->entry.key);
+    int is_in_place = links ? has_old_linked_file(plan, step, links, &present, error)
+                            : has_old_file(plan, step, &present, error);
     if (is_in_place < 0) {
         return is_in_place;
     }
@@ -311,7 +352,9 @@ int plan_make(struct plan *plan, const char *directory, uint64_t snapshot,
     if (result < 0 || !plan->steps) {
         return result < 0 ? result : LACKS_MEMORY(error);
     }
-    result = stale_names_forget(journal) ? find_places(plan, error) : LACKS_MEMORY(error);
+    result = stale_names_forget(journal) && hard_links_find(&plan->linked, journal, leave)
+                 ? find_places(plan, error)
+                 : LACKS_MEMORY(error);
     /* Only a pattern that covers everything covers this. */
     plan->has_unnamed_gaps = !journal->is_whole && !leave_covers(leave, "/\x7f");
     for (size_t i = 0; i < journal->gaps.count && result == 0; i++) {
@@ -339,6 +382,7 @@ void plan_clear(struct plan *plan)
     free(plan->steps);
     map_clear(&plan->places);
     map_clear(&plan->survivors);
+    hard_links_clear(&plan->linked);
     journal_clear(&plan->journal);
 }
 

@@ -21,6 +21,8 @@ struct step {
     const struct record *content; /* NULL unless there are bytes to put back */
     bool has_survived;            /* the file itself is still there: in the journal, or at ... */
     const char *moved_to;         /* ... this path, unless that is NULL */
+    const char *other_name;       /* to link to, where the journal could not; or NULL */
+    bool has_lost_name;           /* it comes back as a copy, parted from a hard link */
     uint64_t displaced_bytes;
     char *problem; /* if it is blocked */
 };
@@ -32,6 +34,7 @@ struct plan {
     bool has_unnamed_gaps;
     struct map places;    /* by key: a path that has an entry, and now leads to that file */
     struct map survivors; /* by key: the files that the plan leaves under their old names */
+    struct map linked;    /* by key: a struct hard_links */
 };
 
 #define AUTO_PLAN __attribute__((cleanup(plan_clear)))
@@ -43,5 +46,8 @@ void plan_clear(struct plan *plan);
 
 /* Refuses, by name, if anything cannot be put back. */
 int plan_check(const struct plan *plan, struct error *error);
+
+/* Where the file of a step's name is kept, if anywhere, while the names change. */
+struct path step_kept_path(const struct journal *journal, const struct step *step);
 
 const char *step_kind_name(enum step_kind kind);

@@ -92,7 +92,7 @@ static int clear_name(struct plan *plan, const struct step *step, struct displac
 static int make_name(const struct journal *journal, const struct step *step)
 {
     const struct entry *entry = &step->name->entry;
-    struct path kept = journal_link_path(journal, entry->key);
+    struct path kept = step_kept_path(journal, step);
     switch (entry->mode & S_IFMT) {
     case S_IFREG:
         if (!step->has_survived) {
@@ -122,9 +122,9 @@ static int put_back(struct plan *plan, const struct step *step, struct displaced
         result = io_make_directories(path_parent(step->path).text, 0777, error);
     }
     if (result == 0 && step->content) {
-        struct path link = journal_link_path(journal, step->content->entry.key);
-        const char *file = step->has_survived && changes_name(step) ? link.text : step->path;
-        result = content_restore(journal, step->content, file, step->path, displaced, error);
+        struct path file = step->has_survived && changes_name(step) ? step_kept_path(journal, step)
+                                                                    : path_format("%s", step->path);
+        result = content_restore(journal, step->content, file.text, step->path, displaced, error);
         if (result < 0) {
             error_prefix(error, "cannot put %s back", step->path);
         }

@@ -135,6 +135,14 @@ static void tell_outcome(const struct plan *plan, const struct displaced *displa
     } else if (plan->count > 0) {
         tell_user("rolled back %zu file%s", plan->count, plural);
     }
+    for (size_t i = 0; i < plan->count; i++) {
+        if (plan->steps[i].has_lost_name) {
+            tell_user("warning: %s is back as a copy. It had another name, which was not found "
+                      "beside it or in the run's directory; with the snapshots on its file system "
+                      "it would have stayed a hard link",
+                      plan->steps[i].path);
+        }
+    }
     if (plan->journal.local_example) {
         tell_user("warning: files that were closed on the nodes' own disks are not rolled back, "
                   "such as %s",
