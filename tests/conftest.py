@@ -8,6 +8,7 @@ import pytest
 from harness import Build, Cluster
 from harness.build import SOURCE_DIR
 from harness.cluster import NamespacesUnavailable
+from harness.pauses import GROUP_MPIS
 
 # Debian and Ubuntu package these, so one that is missing is a skip. Others are tested if present.
 EXPECTED_MPIS = ("openmpi", "mpich")
@@ -60,7 +61,8 @@ def pytest_collection_modifyitems(config, items):
         if is_quick and is_soak_only(item, patterns):
             return False
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        return parameters.get("mpi", EXPECTED_MPIS[0]) in known_mpis
+        able_mpis = GROUP_MPIS.get(parameters.get("group"), known_mpis)
+        return parameters.get("mpi", EXPECTED_MPIS[0]) in known_mpis.intersection(able_mpis)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)

@@ -1,6 +1,7 @@
 """
 Tests the tests: breaks a copy of the MPI layer or of the participant in one way after another, and
-checks that a test fails each time. `tools/dev sabotage` runs it.
+checks that a test fails each time. `tools/dev sabotage` runs it. Words as arguments choose the
+breakages that have one in their name.
 """
 
 import shutil
@@ -14,6 +15,7 @@ COPY_DIR = SOURCE_DIR / "build" / "sabotage"
 TESTS_FAILED = 1
 SIMULATOR = "the simulator"
 SEEDS = "3000"
+ABANDONED = "../restart/test_stragglers.py::test_a_restart_makes_the_call_anew[openmpi-single]"
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,21 @@ BREAKAGES = [
     Breakage("a snapshot reads the holes of a window", "resources/memory/lent_memory.c",
              "holes_can_be_found(mapping->device)", "false",
              "../restart/test_windows.py::test_saving_gives_a_sparse_window_no_memory[openmpi]"),
+    Breakage("an abandoned call is made anew on its own results", "mpi/collectives/repeatable.h",
+             "        repeatable_put_back(repeatable);\n", "", ABANDONED),
+    Breakage("an abandoned call stays counted after a restart", "rank/gate/abandon.c",
+             "counter_subtract(&call->counter->entered, 1);", "",
+             "../restart/test_stragglers.py::test_a_call_that_is_made_anew_can_be_abandoned_again"
+             "[openmpi]"),
+    Breakage("a restart forgets the sends of an abandoned rank", "mpi/rebuild.c",
+             "    transfers_complete_sends();\n", "", ABANDONED),
+    Breakage("a rank inside a collective passes for drained", "rank/gate/tasks.c",
+             "tasks.state = TASK_IMPOSSIBLE;", "tasks.state = TASK_DONE;",
+             "../restart/test_stragglers.py::test_the_running_job_goes_on_with_its_call[openmpi]"),
+    Breakage("nobody drains for a rank that computes", "mpi/lifecycle.c",
+             "    .allows_stand_in = drain_allows_stand_in,\n", "", case_group("computing")),
+    Breakage("a round abandons collectives that it was not told to", "participant/quiescing.c",
+             "order->abandon && can_abandon", "can_abandon", SIMULATOR),
     Breakage("a rank says it has stopped while a thread is busy", "participant/quiescing.c",
              "stopped = threads.busy == 0 && ", "stopped = ", SIMULATOR),
     Breakage("a failed round leaves the gate shut", "participant/state.c",
@@ -147,11 +164,13 @@ def is_noticed(breakage):
 
 
 def main():
+    chosen = [breakage for breakage in BREAKAGES
+              if not sys.argv[1:] or any(word in breakage.name for word in sys.argv[1:])]
     prepare_copy()
     # A test that fails anyway would notice everything.
-    for test in {breakage.test for breakage in BREAKAGES}:
+    for test in {breakage.test for breakage in chosen}:
         require(*command_for(test))
-    verdicts = [is_noticed(breakage) for breakage in BREAKAGES]
+    verdicts = [is_noticed(breakage) for breakage in chosen]
     print(f"{sum(verdicts)} passed, {len(verdicts) - sum(verdicts)} failed")
     return 0 if all(verdicts) else 1
 

@@ -211,6 +211,7 @@ static const struct {
     {"log_level", FIELD(log_level), {parse_level, print_level}},
     {"join_timeout", FIELD(core.join_timeout_ns), {parse_timeout, print_timeout}},
     {"link_timeout", FIELD(link_timeout_ns), {parse_timeout, print_timeout}},
+    {"straggler_timeout", FIELD(core.patience_ns), {parse_timeout, print_timeout}},
     {"jobs_per_user", FIELD(core.jobs_per_user), {parse_count, print_count}},
     {"ranks_per_user", FIELD(core.ranks_per_user), {parse_count, print_count}},
     {"connections_per_user", FIELD(connections_per_user), {parse_count, print_count}},

@@ -4,7 +4,7 @@
 #include "daemon/config/config.h"
 
 enum {
-    CONFIG_KEY_COUNT = 12
+    CONFIG_KEY_COUNT = 13
 };
 
 /* Returns the key's index, or fails with the nearest valid name. */

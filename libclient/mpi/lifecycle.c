@@ -10,7 +10,9 @@
 #include "libclient/mpi/drain/drain.h"
 #include "libclient/mpi/objects/attribute.h"
 #include "libclient/mpi/objects/environment.h"
+#include "libclient/mpi/objects/session.h"
 #include "libclient/mpi/p2p/buffered.h"
+#include "libclient/mpi/p2p/partitioned.h"
 #include "libclient/mpi/rebuild.h"
 #include "libclient/mpi/requests/control.h"
 #include "libclient/mpi/requests/freed_requests.h"
@@ -23,6 +25,12 @@
 #include "libclient/rank/agent/supervision.h"
 #include "libclient/steps/layer_switch.h"
 #include "libclient/steps/start.h"
+
+/* Where the world that the program sees differs from the MPI's, for the sake of its sessions. */
+static struct {
+    _Atomic bool is_hidden;   /* the program has not started it */
+    _Atomic bool is_outlived; /* the program has ended it */
+} world;
 
 static int broadcast(void *bytes, size_t size, int root, struct error *error)
 {
@@ -41,6 +49,7 @@ static const struct transport transport = {
     .maximum = maximum,
     .is_needless = drain_is_needless,
     .advance = drain_advance,
+    .allows_stand_in = drain_allows_stand_in,
     .conclude = drain_conclude,
     .progress = control_poll_all,
     .must_serve = windows_exist,
@@ -81,6 +90,9 @@ int lifecycle_join(void)
     if (result == MPI_SUCCESS) {
         result = lifecycle_open_traffic();
     }
+    if (result == MPI_SUCCESS) {
+        result = partitioned_open();
+    }
     if (result != MPI_SUCCESS) {
         return result;
     }
@@ -120,6 +132,9 @@ void lifecycle_before_init(void)
 
 int lifecycle_init(int *argc, char ***argv)
 {
+    if (atomic_exchange(&world.is_hidden, false)) {
+        return MPI_SUCCESS;
+    }
     lifecycle_before_init();
     int result = REAL(Init, argc, argv);
     return result == MPI_SUCCESS ? lifecycle_join() : result;
@@ -127,17 +142,39 @@ int lifecycle_init(int *argc, char ***argv)
 
 int lifecycle_init_thread(int *argc, char ***argv, int required, int *provided)
 {
+    if (atomic_exchange(&world.is_hidden, false)) {
+        return REAL(Query_thread, provided);
+    }
     lifecycle_before_init();
     int result = REAL(Init_thread, argc, argv, required, provided);
     return result == MPI_SUCCESS ? lifecycle_join() : result;
 }
 
-void lifecycle_leave(void)
+int lifecycle_is_initialized(int *flag)
+{
+    int result = REAL(Initialized, flag);
+    *flag = *flag && !world.is_hidden;
+    return result;
+}
+
+int lifecycle_is_finalized(int *flag)
+{
+    int result = REAL(Finalized, flag);
+    *flag = (*flag && !world.is_hidden) || world.is_outlived;
+    return result;
+}
+
+static void delete_last_attributes(void)
 {
     attributes_delete_all(HANDLE(MPI_COMM_SELF));
     if (FAMILY_DELETES_WORLD_ATTRIBUTES) {
         attributes_delete_all(HANDLE(MPI_COMM_WORLD));
     }
+}
+
+void lifecycle_leave(void)
+{
+    delete_last_attributes();
     /* Rounds go on until the last rank gets here. */
     barrier_wait_for_end();
     agent_stop();
@@ -151,16 +188,54 @@ void lifecycle_leave(void)
     close_traffic();
 }
 
-int lifecycle_finalize(void)
+static int end_world(void)
 {
-    if (!job.is_open) {
-        return REAL(Finalize);
-    }
     lifecycle_leave();
     int result = REAL(Finalize);
     imager_mpi_finalized();
     supervision_note_finalized();
     return result;
+}
+
+/* Not with the last session, since another may follow. A forked child has no agent's session. */
+static void end_world_at_exit(void)
+{
+    if ((world.is_hidden || world.is_outlived) && job.is_open && session_is_open &&
+        !sessions_exist()) {
+        if (!gate_thread.enrolled) {
+            gate_enrol();
+        }
+        const char *outer = gate_enter("MPI_Session_finalize");
+        end_world();
+        gate_leave(outer);
+    }
+}
+
+void lifecycle_before_session(void)
+{
+    int has_begun = 0;
+    int provided = 0;
+    REAL(Initialized, &has_begun);
+    /* Each session chooses its own thread level, and a later one may want the highest. */
+    if (!has_begun &&
+        lifecycle_init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided) == MPI_SUCCESS) {
+        world.is_hidden = true;
+        atexit(end_world_at_exit);
+    }
+}
+
+int lifecycle_finalize(void)
+{
+    if (!job.is_open) {
+        return REAL(Finalize);
+    }
+    if (!sessions_exist()) {
+        return end_world();
+    }
+    delete_last_attributes();
+    world.is_outlived = true;
+    atexit(end_world_at_exit);
+    return MPI_SUCCESS;
 }
 
 int layer_open(struct error *error)

@@ -43,7 +43,7 @@ static int block_count(MPI_Comm handle, enum audience audience)
     return audience == AUDIENCE_PEERS ? comm->peer_count : comm->size;
 }
 
-static MPI_Count count_at(struct counts counts, int index)
+MPI_Count counts_at(struct counts counts, int index)
 {
     if (!counts.values) {
         return 0;
@@ -63,7 +63,7 @@ uint64_t payload_of_counts(struct counts counts, MPI_Datatype datatype, MPI_Comm
 {
     MPI_Count sum = 0;
     for (int i = block_count(comm, audience) - 1; i >= 0; i--) {
-        sum += count_at(counts, i);
+        sum += counts_at(counts, i);
     }
     return payload_of(sum, datatype);
 }
@@ -73,7 +73,7 @@ uint64_t payload_of_typed_counts(struct counts counts, const MPI_Datatype *datat
 {
     uint64_t bytes = 0;
     for (int i = block_count(comm, audience) - 1; datatypes && i >= 0; i--) {
-        bytes += payload_of(count_at(counts, i), datatypes[i]);
+        bytes += payload_of(counts_at(counts, i), datatypes[i]);
     }
     return bytes;
 }
@@ -81,7 +81,7 @@ uint64_t payload_of_typed_counts(struct counts counts, const MPI_Datatype *datat
 uint64_t payload_of_own_count(struct counts counts, MPI_Datatype datatype, MPI_Comm comm)
 {
     const struct comm *known = comm_of(comm);
-    return known && !known->is_inter ? payload_of(count_at(counts, known->rank), datatype) : 0;
+    return known && !known->is_inter ? payload_of(counts_at(counts, known->rank), datatype) : 0;
 }
 
 uint64_t payload_of_requests(int count, const MPI_Request *handles)

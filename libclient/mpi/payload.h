@@ -15,6 +15,9 @@ struct counts {
 
 #define COUNTS(array) ((struct counts){(array), sizeof *(array)})
 
+/* Zero if there is no array. */
+MPI_Count counts_at(struct counts counts, int index);
+
 /* Whom a collective's array of blocks is for. */
 enum audience {
     AUDIENCE_PEERS,

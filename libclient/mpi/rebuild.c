@@ -189,6 +189,7 @@ static int rebuild_comms(struct error *error)
 /* Returns the MPI's error, having said in `error` what it was doing. */
 static int rebuild_objects(struct error *error)
 {
+    transfers_complete_sends();
     error_format(error, "cannot define the program's error classes again");
     int result = journal_replay();
     if (result == MPI_SUCCESS) {

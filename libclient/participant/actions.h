@@ -18,7 +18,8 @@ struct thread_counts {
     unsigned parked;
     unsigned aligning;
     unsigned in_collective;
-    unsigned busy; /* inside, and not parked */
+    unsigned abandonable; /* of those, the ones whose call a restart could make anew */
+    unsigned busy;        /* inside, and not parked */
 };
 
 /* Between two readings, these tell a rank that is blocked from one that computes. */
@@ -77,7 +78,8 @@ struct participant_actions {
     /* Past it, the threads open the gate themselves. False if they already have. */
     bool (*renew_lease)(void *rank, uint64_t deadline_ns);
     void (*begin_aligning)(void *rank, const Wire__Order *order);
-    void (*shut_gate)(void *rank);
+    /* With `abandons`, an abandonable collective counts as not entered until the gate opens. */
+    void (*shut_gate)(void *rank, bool abandons);
     /* Also leaves a fence that is still open. */
     void (*open_gate)(void *rank);
 

@@ -111,6 +111,7 @@ void participant_take_order(struct participant *participant, const Wire__Order *
         .lease_ns = order->lease_ns,
         .snapshot = order->snapshot,
         .must_freeze = order->freeze,
+        .may_abandon = order->abandon,
     };
     if (order->saving && round->part == PART_NONE) {
         round->part = PART_WANTED;
@@ -181,6 +182,11 @@ bool participant_is_in_round(const struct participant *participant)
            participant->round.owes_commit || participant_is_saving(participant);
 }
 
+bool participant_is_stopping(const struct participant *participant)
+{
+    return participant->round.phase == PHASE_STOPPED;
+}
+
 bool participant_is_writing(const struct participant *participant)
 {
     /* Not looked at before all have captured, since what the writer reports needs malloc(). */
@@ -193,6 +199,7 @@ bool participant_is_saving(const struct participant *participant)
     return round->part == PART_WRITING || round->part == PART_DURABLE ||
            (round->part == PART_REPORTED && round->owes_commit);
 }
+
 bool participant_is_at_instant(const struct participant *participant)
 {
     return participant->round.threads == THREADS_AT_INSTANT;

@@ -25,6 +25,8 @@ uint64_t participant_deadline_ns(const struct participant *participant);
 /* Unknown if every order has been answered. */
 Wire__Step participant_open_step(const struct participant *participant);
 bool participant_is_in_round(const struct participant *participant);
+/* From the shutting of the gate until the rank is quiescent. */
+bool participant_is_stopping(const struct participant *participant);
 bool participant_is_writing(const struct participant *participant);
 /* The rank has captured, and the snapshot still needs it. */
 bool participant_is_saving(const struct participant *participant);

@@ -59,6 +59,7 @@ static void report_wave(struct participant *participant, bool behind, struct thr
     report.behind = behind;
     report.waiting = threads.aligning > 0;
     report.in_collective = threads.in_collective > 0;
+    report.abandonable = threads.abandonable > 0;
     report.blocked = has_stood_still && (report.waiting || report.in_collective || has_polled);
     struct wait_for_clues clues = {0};
     ACT(participant, read_wait_for, &clues);
@@ -88,11 +89,16 @@ void quiescing_begin_stop(struct participant *participant, const Wire__Order *or
 {
     struct round_state *round = &participant->round;
     round->phase = PHASE_STOPPED;
-    ACT(participant, shut_gate);
-    round->stop_timeout_ns = 2 * round->stop_timeout_ns + FIRST_STOP_TIMEOUT_NS;
-    round->order.deadline_ns = deadline_after(participant->now_ns, round->stop_timeout_ns);
     round->callback = ACT(participant, has_callback) ? CALLBACK_DUE : CALLBACK_NONE;
     round->order.must_park = order->must_park || round->callback == CALLBACK_DUE;
+    /* Regions do not hold a thread's stack, from which the call would be made anew. */
+    bool can_abandon = !round->order.must_park && !ACT(participant, uses_safepoints);
+    ACT(participant, shut_gate, order->abandon && can_abandon);
+    if (!order->abandon) {
+        round->stop_timeout_ns = 2 * round->stop_timeout_ns + FIRST_STOP_TIMEOUT_NS;
+    }
+    round->order.deadline_ns = deadline_after(
+        participant->now_ns, order->abandon ? FIRST_STOP_TIMEOUT_NS : round->stop_timeout_ns);
 }
 
 void quiescing_advance_stop(struct participant *participant)
@@ -101,7 +107,8 @@ void quiescing_advance_stop(struct participant *participant)
     struct thread_counts threads = count_threads(participant);
     bool stopped = threads.busy == 0 && threads.in_collective == 0 &&
                    (threads.parked > 0 || !order->must_park);
-    bool is_stuck = threads.busy > 0 && participant->now_ns >= order->deadline_ns;
+    bool is_stuck =
+        (threads.busy > 0 || order->may_abandon) && participant->now_ns >= order->deadline_ns;
     /* After the count, so that nothing can appear between this check and the stop. */
     if (state_refuse_for_blocker(participant)) {
         return;
@@ -131,6 +138,9 @@ static bool task_is_done(struct participant *participant, struct delegated_task 
     enum task_state state = ACT(participant, check_task, task);
     if (state == TASK_FAILED) {
         state_fail_because(participant, task->error.text);
+    } else if (state == TASK_IMPOSSIBLE) {
+        participant->round.may_try_again = true;
+        state_fail_because(participant, "has messages to drain while it is inside a collective");
     }
     return state == TASK_DONE;
 }

@@ -99,6 +99,7 @@ void state_fail(struct participant *participant, const struct error *error)
         struct error ignored;
         report.error = round->failure.text;
         report.refused = round->failure.class == ERROR_REFUSED;
+        report.try_again = round->may_try_again;
         send_report(participant, &report, REPORT_PLAIN, &ignored);
     }
 }

@@ -58,6 +58,7 @@ struct open_order {
     uint64_t deadline_ns; /* at which ALIGN and STOP report, and a freeze looks again */
     bool must_park;
     bool must_freeze;
+    bool may_abandon;
 };
 
 struct round_state {
@@ -70,6 +71,7 @@ struct round_state {
     struct open_order order;
 
     struct error failure;
+    bool may_try_again; /* the failure came only of abandoning a collective */
     uint64_t lease_deadline_ns;
     uint64_t stop_timeout_ns; /* of the latest attempt to stop */
     unsigned waves;           /* of alignment, that it has reported on */

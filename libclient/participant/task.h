@@ -19,6 +19,7 @@ struct delegated_task {
     uint64_t quota;
     uint64_t snapshot;
     bool saving;
+    bool is_in_collective; /* a thread keeps the transport busy, in one that was abandoned */
     /* Results. */
     uint64_t drained_messages;
     uint64_t drained_bytes;
@@ -29,4 +30,5 @@ enum task_state {
     TASK_PENDING,
     TASK_DONE,
     TASK_FAILED,
+    TASK_IMPOSSIBLE, /* because of that thread */
 };

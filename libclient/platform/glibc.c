@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "common/memory.h"
 #include "libclient/platform/machine.h"
 
 #define SMALLEST_RSEQ_BYTES 32U
@@ -20,19 +21,37 @@ static size_t field_offset(const char *name)
     return description && description[0] == 32 ? description[2] : 0;
 }
 
-static int find_code(struct dl_phdr_info *object, size_t size, void *function)
+/* The range starts as one address, and becomes the segment that holds it. */
+static int widen_to_segment(struct dl_phdr_info *object, size_t size, void *pointer)
 {
     (void)size;
+    struct code_range *range = pointer;
     for (size_t i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
         uintptr_t start = object->dlpi_addr + segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && (uintptr_t)function - start < segment->p_memsz) {
-            glibc.code_start = start;
-            glibc.code_end = start + segment->p_memsz;
+        if (segment->p_type == PT_LOAD && range->start - start < segment->p_memsz) {
+            *range = (struct code_range){start, start + segment->p_memsz};
             return 1;
         }
     }
     return 0;
+}
+
+static struct code_range find_code_of(const void *function)
+{
+    struct code_range range = {(uintptr_t)function, 0};
+    dl_iterate_phdr(widen_to_segment, &range);
+    return range;
+}
+
+bool glibc_is_like_code_at(uintptr_t address)
+{
+    for (size_t i = 0; i < COUNT_OF(glibc.locking_code); i++) {
+        if (address >= glibc.locking_code[i].start && address < glibc.locking_code[i].end) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static const char *find_missing(void)
@@ -51,7 +70,7 @@ static const char *find_missing(void)
     if (!glibc.cached_break) {
         return "program break";
     }
-    return glibc.code_end == 0 || machine_libc_identity() == 0 ? "code and pointer guard" : NULL;
+    return glibc.code.end == 0 || machine_libc_identity() == 0 ? "code and pointer guard" : NULL;
 }
 
 int glibc_probe(struct error *error)
@@ -64,12 +83,14 @@ int glibc_probe(struct error *error)
         .tid_offset = field_offset("_thread_db_pthread_tid"),
         .cancel_state_offset = field_offset("_thread_db_pthread_cancelhandling"),
         .cached_break = dlsym(RTLD_DEFAULT, "__curbrk"),
+        .code = find_code_of(gnu_get_libc_version),
+        .locking_code = {find_code_of((void *)_r_debug.r_brk),
+                         find_code_of(dlsym(RTLD_DEFAULT, "malloc")), find_code_of(glibc_probe)},
     };
     if (rseq_offset && rseq_bytes && *rseq_bytes > 0) {
         glibc.rseq_offset = *rseq_offset;
         glibc.rseq_bytes = *rseq_bytes > SMALLEST_RSEQ_BYTES ? *rseq_bytes : SMALLEST_RSEQ_BYTES;
     }
-    dl_iterate_phdr(find_code, (void *)gnu_get_libc_version);
 
     const char *missing = find_missing();
     if (missing) {

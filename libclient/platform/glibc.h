@@ -10,6 +10,11 @@
 
 #define MAX_THREAD_DESCRIPTOR_BYTES 4096
 
+struct code_range {
+    uintptr_t start;
+    uintptr_t end;
+};
+
 /* A pthread_t is the address of the thread's descriptor, and so is its thread pointer. */
 struct glibc {
     size_t descriptor_bytes;
@@ -18,8 +23,9 @@ struct glibc {
     void **cached_break;
     ptrdiff_t rseq_offset;
     unsigned rseq_bytes; /* zero if it registers no restartable sequences */
-    uintptr_t code_start;
-    uintptr_t code_end;
+    struct code_range code;
+    /* Code that takes locks as libc's does: the loader's, malloc's if that is another, and ours. */
+    struct code_range locking_code[3];
 };
 
 /* Valid once glibc_probe() has succeeded. */
@@ -36,8 +42,11 @@ static inline pid_t *glibc_tid(uintptr_t thread)
 
 static inline bool glibc_has_code_at(uintptr_t address)
 {
-    return address >= glibc.code_start && address < glibc.code_end;
+    return address >= glibc.code.start && address < glibc.code.end;
 }
+
+/* Whether a thread there may hold a lock, other than libc's own, that the whole process needs. */
+bool glibc_is_like_code_at(uintptr_t address);
 
 /* sbrk() fails from now on, and malloc() goes on with mmap(). */
 void glibc_give_up_break(void);

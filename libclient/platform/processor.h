@@ -27,6 +27,8 @@ uintptr_t context_stack(const ucontext_t *context);
 bool context_call_was_interrupted(const ucontext_t *context);
 /* The number of the system call that the kernel will make again after the handler, or -1. */
 long context_restarting_call(const ucontext_t *context);
+/* The thread has just come back from a system call, with whatever result. */
+bool context_call_has_returned(const ucontext_t *context);
 /* The number of the interrupted call, if the code before it names one of these; otherwise -1. */
 long context_guess_call(const ucontext_t *context, const long *numbers, size_t count);
 
@@ -34,3 +36,5 @@ long context_call_argument(const ucontext_t *context, size_t index);
 void context_set_call_argument(ucontext_t *context, size_t index, long value);
 /* Has the interrupted call made again. */
 void context_repeat_call(ucontext_t *context, long number);
+/* After the handler the thread calls the function, and never goes back to what it was doing. */
+void context_divert(ucontext_t *context, void (*function)(void *), void *argument);

@@ -7,12 +7,15 @@ from pathlib import Path
 
 from .process import TIMEOUT_S, wait_until
 
-# The groups of tests/programs/cases, but for "threads" and "cut_off", which need more than this.
+# The groups of tests/programs/cases, but for those that need more: "threads", "cut_off" and
+# "abandoned".
 CASE_GROUPS = (
     "stash", "delivery", "synchronous", "sends", "requests", "blocked", "collectives", "stragglers",
     "communicators", "objects", "callbacks", "errors", "large_counts", "files", "refusals",
-    "processes", "crowds", "windows", "epochs", "window_waits",
+    "processes", "crowds", "windows", "epochs", "window_waits", "computing", "partitioned",
 )
+# The MPIs that have what a group is about and can run it bare, where not all do.
+GROUP_MPIS = {"refusals": ("openmpi", "openmpi5"), "partitioned": ("mpich",)}
 CASE_RANKS = 4
 
 

@@ -105,7 +105,7 @@ def test_a_waiting_round_ends_when_the_straggler_comes(cluster, check_cases):
     ("open_allreduce", ["MPI_Allreduce", "MPI_COMM_WORLD", r"ranks? 0", r"rank 3"]),
     ("open_communicator_creation", ["MPI_Comm_split", "MPI_COMM_WORLD", r"rank 3"]),
     ("nonblocking_started_by_some", ["rank 3"]),
-    ("receiver_outside_with_message_to_drain", [r"rank 1"]),
+    ("receiver_out_of_reach", [r"rank 1"]),
 ])
 @pytest.mark.mpis("openmpi")
 def test_a_round_that_cannot_finish_says_why(mpi, start, case, names):

@@ -22,7 +22,10 @@ int main(int argc, char **argv)
     for (int stop = 0; !stop;) {
         usleep(10000);
         stop = driver_says_stop();
-        MPI_Allreduce(MPI_IN_PLACE, &stop, 1, MPI_INT, MPI_LOR, pair);
+        /* A blocking call could be abandoned, and then no round would wait. */
+        MPI_Request request;
+        MPI_Iallreduce(MPI_IN_PLACE, &stop, 1, MPI_INT, MPI_LOR, pair, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
         if (world_rank == 2) {
             fputs("step\n", stdout);
             fflush(stdout);

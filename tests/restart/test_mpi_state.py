@@ -10,7 +10,7 @@ from .run import ONE_NODE, Run, compile_input, quickly_on
 TWO_NODES = (("n1", "n2"), ("n3", "n1"), ("n2", "n3"))
 # The programs of these refuse rounds, or start processes of their own.
 UNSAVED_GROUPS = ("refusals", "processes")
-QUICK_GROUPS = ("synchronous", "communicators", "files", "epochs")
+QUICK_GROUPS = ("synchronous", "communicators", "files", "epochs", "computing")
 GROUPS = [
     group if group in QUICK_GROUPS else pytest.param(group, marks=pytest.mark.soak)
     for group in CASE_GROUPS if group not in UNSAVED_GROUPS

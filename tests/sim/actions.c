@@ -27,6 +27,7 @@ static void set_gate(struct agent *agent, bool in_round, bool is_shut)
     }
     thread->in_round = in_round;
     thread->is_shut = is_shut;
+    thread->is_abandoned &= is_shut;
     thread_wake(thread);
 }
 
@@ -40,7 +41,7 @@ static void send_with_collectives(struct agent *agent, Wire__Report report)
         if (counter->context != 0) {
             wire__collective_count__init(&counts[i]);
             counts[i].context = counter->context;
-            counts[i].entered = counter->entered;
+            counts[i].entered = counter->entered - is_abandoned_on(agent->thread, i);
             counts[i].digest = counter->digest;
             pointers[report.n_counts++] = &counts[i];
         }
@@ -87,18 +88,20 @@ static void fill_set(struct rank_set *set, uint32_t ranks)
     }
 }
 
-/* Only a parked thread can call the MPI. One that is outside need not, if it has nothing to do. */
-static bool drain(struct thread *thread, struct delegated_task *task)
+/*
+ * The MPI is called by a parked thread, or by the agent for one that computes, unless that has
+ * collectives under way. A rank that has nothing to do needs neither.
+ */
+static enum task_state drain(struct thread *thread, struct delegated_task *task)
 {
-    if (thread->is_parked) {
+    if (thread->is_parked || (!thread->is_abandoned && thread->open_starts == 0)) {
         task->drained_messages += thread_drain(thread, task->quota);
     }
-    bool is_done =
-        thread->received >= task->quota && (thread->is_parked || thread->open_starts == 0);
-    if (is_done) {
+    if (thread->received >= task->quota && (thread->is_parked || thread->open_starts == 0)) {
         oracle_note_drained(thread, task->round, task->drained_messages);
+        return TASK_DONE;
     }
-    return is_done;
+    return thread->is_abandoned && !thread->is_parked ? TASK_IMPOSSIBLE : TASK_PENDING;
 }
 
 static int send_report(void *rank, Wire__Report *report, enum report_contents contents,
@@ -161,8 +164,9 @@ static struct thread_counts count_threads(void *rank)
     return (struct thread_counts){
         .parked = thread->is_parked,
         .aligning = thread->activity == ACTIVITY_ALIGNING,
-        .in_collective = thread->activity == ACTIVITY_COLLECTIVE,
-        .busy = !is_outside && !thread->is_parked,
+        .in_collective = thread->activity == ACTIVITY_COLLECTIVE && !thread->is_abandoned,
+        .abandonable = thread_abandonable(thread) >= 0,
+        .busy = !is_outside && !thread->is_parked && !thread->is_abandoned,
     };
 }
 
@@ -256,10 +260,12 @@ static void begin_aligning(void *rank, const Wire__Order *order)
     set_gate(rank, true, false);
 }
 
-static void shut_gate(void *rank)
+static void shut_gate(void *rank, bool abandons)
 {
-    thread_of(rank)->is_serving = true;
+    struct thread *thread = thread_of(rank);
+    thread->is_serving = true;
     set_gate(rank, true, true);
+    thread->is_abandoned = abandons && !thread->is_parked && thread_abandonable(thread) >= 0;
 }
 
 static void open_gate(void *rank)
@@ -283,12 +289,9 @@ static enum task_state check_task(void *rank, struct delegated_task *task)
 {
     struct thread *thread = thread_of(rank);
     struct simulated_work *work = work_of(rank);
-    bool is_done = true;
-    if (work->task.kind == TASK_DRAIN) {
-        is_done = drain(thread, &work->task);
-    }
+    enum task_state state = work->task.kind == TASK_DRAIN ? drain(thread, &work->task) : TASK_DONE;
     *task = work->task;
-    return is_done ? TASK_DONE : TASK_PENDING;
+    return state;
 }
 
 static bool dismiss_task(void *rank)

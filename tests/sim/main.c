@@ -19,6 +19,7 @@
 enum {
     /* From this many on, every step must have met every fault. */
     SEEDS_FOR_FULL_COVERAGE = 20000,
+    SEEDS_FOR_ABANDONING = 1000,
     MOST_CALLS = 200 * 1000 * 1000,
 };
 
@@ -200,6 +201,10 @@ int main(int count, char **words)
     unsigned gaps = faults_report_coverage();
     if (gaps > 0 && seeds >= SEEDS_FOR_FULL_COVERAGE) {
         fprintf(stderr, "%u pairs of a step and a fault never came up\n", gaps);
+        return EXIT_FAILURE;
+    }
+    if (!oracle_saw_abandoning() && seeds >= SEEDS_FOR_ABANDONING) {
+        fputs("no round ever abandoned a collective\n", stderr);
         return EXIT_FAILURE;
     }
     return EXIT_SUCCESS;

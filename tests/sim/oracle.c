@@ -9,7 +9,7 @@
 #include "tests/sim/faults.h"
 
 enum {
-    MOST_ROUNDS = 64,
+    MOST_ROUNDS = 128,
     DOUBLINGS = 64,
 };
 
@@ -22,6 +22,7 @@ struct round_record {
     uint64_t reopened_ns; /* when the first rank went on after having drained; zero if none has */
     uint32_t has_drained;
     uint64_t snapshot; /* zero unless it is committed */
+    bool has_abandoned;
     bool is_counted;
 };
 
@@ -33,6 +34,7 @@ static struct {
 
 static struct {
     uint64_t succeeded;
+    uint64_t abandoned;
     uint64_t failed;
     uint64_t drained;
     uint64_t by_exchange[3];
@@ -72,13 +74,19 @@ static bool is_everyone(uint32_t set)
     return __builtin_popcount(set) == (int)world.ranks;
 }
 
+/* As a restart would find it. */
+static uint64_t count_entered(const struct thread *thread, unsigned communicator)
+{
+    return thread->true_entered[communicator] - is_abandoned_on(thread, communicator);
+}
+
 static bool collectives_are_whole(void)
 {
     for (unsigned i = 0; i < program.communicator_count; i++) {
         uint32_t members = program.communicators[i].members;
         const struct thread *first = &threads[__builtin_ctz(members)];
         FOR_EACH_RANK (rank, members) {
-            if (threads[rank].true_entered[i] != first->true_entered[i] ||
+            if (count_entered(&threads[rank], i) != count_entered(first, i) ||
                 threads[rank].true_digest[i] != first->true_digest[i]) {
                 return false;
             }
@@ -93,7 +101,7 @@ static const char *find_flaw(void)
     for (unsigned rank = 0; rank < world.ranks; rank++) {
         const struct thread *thread = &threads[rank];
         bool is_outside = thread->activity == ACTIVITY_OUTSIDE || thread->activity == ACTIVITY_DONE;
-        if (!thread->is_shut || (!thread->is_parked && !is_outside)) {
+        if (!thread->is_shut || (!thread->is_parked && !is_outside && !thread->is_abandoned)) {
             return "a rank was free to communicate";
         }
         if (thread_count_in_flight(thread) > 0) {
@@ -106,6 +114,9 @@ static const char *find_flaw(void)
 static void inspect(struct round_record *record)
 {
     record->flaw = record->flaw ? record->flaw : find_flaw();
+    for (unsigned rank = 0; rank < world.ranks; rank++) {
+        record->has_abandoned |= threads[rank].is_abandoned;
+    }
 }
 
 void oracle_note_drained(const struct thread *thread, uint64_t round, uint64_t messages)
@@ -163,6 +174,7 @@ static void count_success(const Wire__RoundResult *result)
     }
     record->is_counted = true;
     totals.succeeded++;
+    totals.abandoned += record->has_abandoned;
     totals.drained += result->drained_messages;
     totals.by_exchange[result->exchange]++;
     uint64_t align_ns = result->phases->align_ns;
@@ -199,6 +211,8 @@ void oracle_check_result(const Wire__RoundResult *result)
     EXPECT(result->snapshot == record->snapshot &&
                result->snapshot_bytes == (record->snapshot ? world.ranks * PART_BYTES : 0),
            "round %" PRIu64 " misreports its snapshot", result->round);
+    EXPECT(!record->has_abandoned || (result->abandoned && result->snapshot > 0),
+           "round %" PRIu64 " left a collective partly entered, and saved nothing", result->round);
     count_success(result);
 }
 
@@ -258,6 +272,11 @@ static uint64_t align_percentile_ns(unsigned percent)
     return UINT64_C(1) << doubling;
 }
 
+bool oracle_saw_abandoning(void)
+{
+    return totals.abandoned > 0;
+}
+
 void oracle_report(void)
 {
     printf("%" PRIu64 " rounds succeeded (%" PRIu64 " local, %" PRIu64 " by PMIx, %" PRIu64
@@ -265,6 +284,7 @@ void oracle_report(void)
            totals.succeeded, totals.by_exchange[WIRE__EXCHANGE__EXCHANGE_LOCAL],
            totals.by_exchange[WIRE__EXCHANGE__EXCHANGE_PMIX],
            totals.by_exchange[WIRE__EXCHANGE__EXCHANGE_LINK], totals.drained);
+    printf("%" PRIu64 " of them saved ranks inside a collective\n", totals.abandoned);
     printf("%" PRIu64 " requests failed, each after a fault or at the job's end\n", totals.failed);
     printf("without faults, half aligned within %s and 99%% within %s; the slowest took %s (seed "
            "%" PRIu64 ")\n",

@@ -31,4 +31,6 @@ void oracle_check_exit(uint64_t round);
 void oracle_check_fault(const struct agent *agent, const Wire__Fault *fault);
 
 /* Over all seeds. */
+/* In any seed so far. */
+bool oracle_saw_abandoning(void);
 void oracle_report(void);

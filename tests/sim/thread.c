@@ -79,6 +79,15 @@ static unsigned destination(const struct thread *thread, const struct operation 
     return send->peer == LAST_SOURCE ? thread->last_source : (unsigned)send->peer;
 }
 
+int thread_abandonable(const struct thread *thread)
+{
+    const struct operation *operation = current(thread);
+    bool is_abandonable = thread->activity == ACTIVITY_COLLECTIVE &&
+                          operation->kind != OP_DUPLICATE &&
+                          program.communicators[operation->communicator].is_counted;
+    return is_abandonable ? (int)operation->communicator : -1;
+}
+
 uint32_t thread_wait_for(const struct thread *thread)
 {
     const struct operation *operation = current(thread);
@@ -246,11 +255,16 @@ static bool try_to_leave_collective(struct thread *thread)
     if (!collective_is_complete(thread, operation)) {
         return false;
     }
-    thread->has_moved_data = !thread->has_moved_data && operation->span_ns > 0;
-    if (thread->has_moved_data) {
+    if (!thread->has_moved_data && operation->span_ns > 0) {
+        thread->has_moved_data = true;
         step_after(thread, operation->span_ns);
         return false;
     }
+    if (thread->is_abandoned) {
+        thread->is_parked = true;
+        return false;
+    }
+    thread->has_moved_data = false;
     if (operation->kind == OP_DUPLICATE) {
         uint64_t context = hash_u64((thread->iteration + 1) << 8 | (unsigned)operation->peer);
         thread->counters[operation->peer] = (struct collective_counter){.context = context};
@@ -383,7 +397,8 @@ static void step(void *argument)
 {
     struct thread *thread = argument;
     thread->is_wake_due = false;
-    if (!thread->is_parked || !thread->is_shut) {
+    bool has_been_let_out = thread->activity == ACTIVITY_COLLECTIVE && !thread->is_abandoned;
+    if (!thread->is_parked || !thread->is_shut || has_been_let_out) {
         thread->is_parked = false;
         while (advance(thread)) {
         }

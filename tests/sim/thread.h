@@ -31,7 +31,8 @@ struct thread {
     /* The agent sets these, and then wakes the thread. */
     bool in_round;
     bool is_shut;
-    bool is_serving; /* parked, it still lets the MPI progress */
+    bool is_serving;   /* parked, it still lets the MPI progress */
+    bool is_abandoned; /* its collective is, so it does not return from it */
     uint64_t releases;
 
     enum activity activity;
@@ -68,6 +69,14 @@ void threads_clear(void);
 
 void thread_wake(struct thread *thread);
 bool thread_is_behind(const struct thread *thread);
+/* The communicator of a collective that it is in, and that a restart could repeat; or negative. */
+int thread_abandonable(const struct thread *thread);
+
+static inline bool is_abandoned_on(const struct thread *thread, unsigned communicator)
+{
+    return thread->is_abandoned && thread_abandonable(thread) == (int)communicator;
+}
+
 /* The set of ranks that its call, or its last test, names. Empty for a wildcard. */
 uint32_t thread_wait_for(const struct thread *thread);
 /* Takes arrived messages into the stash, and returns how many. */

@@ -68,6 +68,7 @@ static void take_result(struct tool *tool, const Wire__RoundResult *result)
     EXPECT(!is_ok || (result->snapshot > 0) == (world.saves && !tool->trigger.quiesce_only),
            "round %ju did not save as it was asked to", (uintmax_t)result->round);
     if (is_ok && tool->trigger.hold != WIRE__HOLD__HOLD_NONE) {
+        EXPECT(!result->abandoned, "a job is held inside a collective");
         tool->held_round = result->round;
         schedule(world.now_ns + random_span(NS_PER_US, LONGEST_HOLD_NS), resume, tool, NULL);
     } else {

@@ -29,11 +29,13 @@ struct change {
     uint64_t stuck_since_ns; /* the oldest; NO_DEADLINE if everything has moved */
 };
 
-void alignment_init(struct alignment *alignment, uint64_t patience_ns, uint64_t now_ns)
+void alignment_init(struct alignment *alignment, uint64_t patience_ns, uint64_t abandon_after_ns,
+                    uint64_t now_ns)
 {
     *alignment = (struct alignment){
         .began_ns = now_ns,
         .patience_ns = patience_ns,
+        .abandon_after_ns = abandon_after_ns,
         .gained_ns = now_ns,
         .uncounted_since_ns = NO_DEADLINE,
         .last_resort_span_ns = FIRST_LAST_RESORT_NS,
@@ -73,6 +75,7 @@ void alignment_add(struct alignment *alignment, const Wire__NodeReport *report)
     }
     wave->waiting |= report->waiting;
     wave->in_collective |= report->in_collective;
+    wave->abandonable |= report->abandonable;
     wave->busy |= report->busy;
     wave->laggard_busy |= report->laggard_busy;
     wave->released |= report->released;
@@ -263,6 +266,33 @@ static void choose_letting_go(struct alignment *alignment, uint64_t stuck_since_
     }
 }
 
+/* Not while ranks are let go: the straggler has then been tried for, and they are not to stop. */
+static bool choose_abandoning(struct alignment *alignment, uint64_t stuck_since_ns,
+                              const struct verdict *verdict)
+{
+    if (stuck_since_ns != alignment->abandoned_for_ns) {
+        alignment->abandoned_for_ns = stuck_since_ns;
+        alignment->abandon_doublings = 0;
+    }
+    uint64_t wait_ns = alignment->abandon_after_ns << alignment->abandon_doublings;
+    bool is_due = wait_ns > 0 && alignment->judged_ns >= deadline_after(stuck_since_ns, wait_ns);
+    bool abandons =
+        is_due && alignment->wave.abandonable && !verdict->lets_go && !alignment->verdict.lets_go;
+    alignment->abandon_doublings += abandons;
+    return abandons;
+}
+
+bool alignment_judge_abandoned(struct alignment *alignment)
+{
+    const struct min_max_table *counts = &alignment->wave.min_maxes;
+    bool is_aligned = !alignment->wave.in_collective;
+    for (size_t i = 0; i < counts->count; i++) {
+        is_aligned &= min_max_is_aligned(counts->items[i]);
+    }
+    alignment_discard_wave(alignment);
+    return is_aligned;
+}
+
 void alignment_judge(struct alignment *alignment, uint64_t now_ns)
 {
     const struct wave *wave = &alignment->wave;
@@ -287,6 +317,7 @@ void alignment_judge(struct alignment *alignment, uint64_t now_ns)
         verdict.timeout_ns = earlier_of(alignment->verdict.timeout_ns * 2, LONGEST_TIMEOUT_NS);
     }
     choose_letting_go(alignment, change.stuck_since_ns, &verdict);
+    verdict.abandons = choose_abandoning(alignment, change.stuck_since_ns, &verdict);
     alignment->verdict = verdict;
     alignment_discard_wave(alignment);
 }

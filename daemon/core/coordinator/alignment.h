@@ -12,6 +12,8 @@
  *
  * A rank that computes for long keeps its communicators' gaps open, whatever is released. The ranks
  * outside those are then let go. Their members are not, or the straggler would never catch up.
+ * Before that, a round that saves tries to do without the straggler, by abandoning the collectives
+ * in which others wait for it.
  */
 #pragma once
 
@@ -30,6 +32,7 @@ struct wave {
     struct map wait_for; /* a set of ranks */
     bool waiting;
     bool in_collective;
+    bool abandonable;
     bool busy;
     bool laggard_busy;
     bool released;
@@ -37,6 +40,7 @@ struct wave {
 
 struct verdict {
     bool aligned;
+    bool abandons; /* a stop that does so is worth a try */
     /* Otherwise, for the next wave. */
     Wire__Release release;
     bool heed_guesses;
@@ -58,6 +62,9 @@ struct alignment {
     uint64_t judged_ns;
     uint64_t let_go_for_ns; /* the `since_ns` of the gap for which ranks are let go */
     uint64_t patience_ns;   /* it doubles after each letting go, so that the round ends at last */
+    uint64_t abandon_after_ns; /* that a gap has been stuck; it doubles with each try for one */
+    uint64_t abandon_doublings;
+    uint64_t abandoned_for_ns; /* the `since_ns` of that gap */
     uint64_t released_ns;
     uint64_t held_back_ns;
     uint64_t gained_ns; /* when the lowest count of any gap last rose */
@@ -71,13 +78,17 @@ struct alignment {
     uint64_t last_resort_ends_ns;
 };
 
-/* With a patience of zero, nobody is ever let go. */
-void alignment_init(struct alignment *alignment, uint64_t patience_ns, uint64_t now_ns);
+/* With a patience of zero nobody is ever let go, and with the other at zero nothing is abandoned.
+ */
+void alignment_init(struct alignment *alignment, uint64_t patience_ns, uint64_t abandon_after_ns,
+                    uint64_t now_ns);
 void alignment_clear(struct alignment *alignment);
 
 void alignment_add(struct alignment *alignment, const Wire__NodeReport *report);
 /* When every node has been added. Sets the verdict, and leaves it ready for the next wave. */
 void alignment_judge(struct alignment *alignment, uint64_t now_ns);
+/* The same for a stop that abandons, whose counts say nothing of the way to alignment. */
+bool alignment_judge_abandoned(struct alignment *alignment);
 /* Drops a wave that will not be completed. */
 void alignment_discard_wave(struct alignment *alignment);
 

@@ -149,6 +149,7 @@ void orders_send(struct round *round)
     order.lease_ns = lease_of(round);
     order.must_park = round->plan.hold;
     order.saving = round->plan.save;
+    order.abandon = step == WIRE__STEP__STEP_STOP && round->is_abandoning;
     order.snapshot = round->snapshot;
     order.freeze = step == WIRE__STEP__STEP_QUIESCE && round->is_freezing;
     order.stay_frozen = round->plan.then_stop && !round->plan.hold;

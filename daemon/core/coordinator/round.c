@@ -11,6 +11,13 @@
 
 #define ENDING_TIMEOUT_NS (10 * NS_PER_S)
 
+enum {
+    /* Collectives are abandoned after this part of the patience. */
+    ABANDON_SHARE = 10,
+    /* Each round that has to begin again waits so many times as long before it abandons. */
+    ABANDON_BACKOFF = 16,
+};
+
 /* Other status queries count up from one, and a round has at most one. */
 #define TIMEOUT_STATUS_QUERY_SERIAL(number) (UINT64_C(1) << 63 | (number))
 
@@ -109,6 +116,30 @@ static void fail(struct round *round, Wire__Outcome outcome, const char *text)
     conclude(round, outcome, must_copy_text(text));
 }
 
+static void begin_quiescing(struct round *round, uint64_t abandon_after_ns)
+{
+    const struct round_plan *plan = &round->plan;
+    /* A job that is to stand still anyway loses nothing by being held. */
+    uint64_t patience_ns =
+        plan->hold || plan->then_stop ? 0 : round->roster->job->environment->settings.patience_ns;
+    alignment_init(&round->alignment, patience_ns, abandon_after_ns, now_of(round));
+    round->result.round = ++round->roster->last_round;
+    take_step(round, plan->save ? WIRE__STEP__STEP_PREPARE : WIRE__STEP__STEP_ALIGN);
+}
+
+/* Under a new number, since ranks that run on after their bookmark void the old one. */
+static void begin_again(struct round *round)
+{
+    uint64_t abandon_after_ns = round->alignment.abandon_after_ns * ABANDON_BACKOFF;
+    abort_ranks(round);
+    alignment_clear(&round->alignment);
+    quotas_clear(&round->quotas);
+    round->is_abandoning = false;
+    round->result.drained_messages = 0;
+    round->result.drained_bytes = 0;
+    begin_quiescing(round, abandon_after_ns);
+}
+
 struct round *round_start(struct roster *roster, const struct round_plan *plan)
 {
     struct round *round = must_alloc(1, sizeof *round);
@@ -116,15 +147,10 @@ struct round *round_start(struct roster *roster, const struct round_plan *plan)
     round->plan = *plan;
     round->deadline_ns = plan->deadline_ns;
     round->clocked_ns = now_of(round);
-    /* A job that is to stand still anyway loses nothing by being held. */
-    uint64_t patience_ns =
-        plan->hold || plan->then_stop ? 0 : roster->job->environment->settings.patience_ns;
-    alignment_init(&round->alignment, patience_ns, now_of(round));
 
     wire__phase_times__init(&round->phases);
     wire__round_result__init(&round->result);
     round->result.job_name = roster->job->name;
-    round->result.round = ++roster->last_round;
     round->result.outcome = WIRE__OUTCOME__OUTCOME_OK;
     round->result.error = must_copy_text("");
     round->result.ranks = roster->job->ranks;
@@ -139,7 +165,10 @@ struct round *round_start(struct roster *roster, const struct round_plan *plan)
         MEMBER_OF(entry)->written_bytes = 0;
         MEMBER_OF(entry)->total_bytes = 0;
     }
-    take_step(round, plan->save ? WIRE__STEP__STEP_PREPARE : WIRE__STEP__STEP_ALIGN);
+    /* Only a snapshot can be rid of a collective that is partly entered. */
+    bool may_abandon = plan->save && !plan->hold;
+    begin_quiescing(
+        round, may_abandon ? roster->job->environment->settings.patience_ns / ABANDON_SHARE : 0);
     return round;
 }
 
@@ -161,20 +190,35 @@ void round_destroy(struct round *round)
     free(round);
 }
 
+static void take_bookmarks(struct round *round)
+{
+    /* A rank may have given up PMIx since the round began. */
+    if (round->result.exchange == WIRE__EXCHANGE__EXCHANGE_PMIX &&
+        round->roster->with_pmix < round->result.ranks) {
+        round->result.exchange = WIRE__EXCHANGE__EXCHANGE_LINK;
+    }
+    quotas_init(&round->quotas, round->result.ranks);
+    take_step(round, WIRE__STEP__STEP_BOOKMARK);
+}
+
+static void after_abandoning(struct round *round)
+{
+    if (alignment_judge_abandoned(&round->alignment)) {
+        take_bookmarks(round);
+    } else {
+        take_step(round, WIRE__STEP__STEP_ALIGN);
+    }
+}
+
 static void after_wave(struct round *round)
 {
     const struct verdict *verdict = &round->alignment.verdict;
     uint64_t due_ns = round->step_began_ns + verdict->timeout_ns;
     alignment_judge(&round->alignment, now_of(round));
+    round->is_abandoning = verdict->abandons;
     if (verdict->aligned && round->step == WIRE__STEP__STEP_STOP) {
-        /* A rank may have given up PMIx since the round began. */
-        if (round->result.exchange == WIRE__EXCHANGE__EXCHANGE_PMIX &&
-            round->roster->with_pmix < round->result.ranks) {
-            round->result.exchange = WIRE__EXCHANGE__EXCHANGE_LINK;
-        }
-        quotas_init(&round->quotas, round->result.ranks);
-        take_step(round, WIRE__STEP__STEP_BOOKMARK);
-    } else if (verdict->aligned) {
+        take_bookmarks(round);
+    } else if (verdict->aligned || verdict->abandons) {
         take_step(round, WIRE__STEP__STEP_STOP);
     } else if (verdict->has_news || round->step == WIRE__STEP__STEP_STOP ||
                now_of(round) >= due_ns) {
@@ -225,6 +269,7 @@ static void after_quiesce(struct round *round)
 {
     if (round->stage == ROUND_QUIESCING) {
         round->result.quiesce_ns = now_of(round) - round->plan.asked_ns;
+        round->result.abandoned = round->is_abandoning;
     }
     if (round->stage == ROUND_HELD) {
         return;
@@ -280,8 +325,10 @@ static void take_next_step(struct round *round)
         take_step(round, WIRE__STEP__STEP_ALIGN);
         break;
     case WIRE__STEP__STEP_ALIGN:
-    case WIRE__STEP__STEP_STOP:
         after_wave(round);
+        break;
+    case WIRE__STEP__STEP_STOP:
+        (round->is_abandoning ? after_abandoning : after_wave)(round);
         break;
     case WIRE__STEP__STEP_BOOKMARK:
         if (round->result.exchange == WIRE__EXCHANGE__EXCHANGE_PMIX) {
@@ -384,7 +431,9 @@ void round_take_report(struct round *round, struct member *member, Wire__NodeRep
     }
     member->owes_report = false;
     struct error error;
-    if (*report->error) {
+    if (*report->error && report->try_again && round->is_abandoning) {
+        begin_again(round);
+    } else if (*report->error) {
         fail(round,
              report->refused ? WIRE__OUTCOME__OUTCOME_REFUSED : WIRE__OUTCOME__OUTCOME_FAILED,
              report->error);

@@ -43,6 +43,7 @@ struct round {
     uint64_t repeat_ns; /* when to send the next wave, or renew a hold */
 
     struct alignment alignment;
+    bool is_abandoning; /* the latest STOP was */
     struct quotas quotas;
     uint64_t snapshot;
     bool wants_freeze;

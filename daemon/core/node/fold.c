@@ -38,6 +38,7 @@ static void add_alignment(struct fold *fold, const Wire__Report *report)
     }
     fold->report.waiting |= report->waiting;
     fold->report.in_collective |= report->in_collective;
+    fold->report.abandonable |= report->abandonable;
     fold->report.busy |= !report->blocked;
 }
 

@@ -416,6 +416,7 @@ void relay_take_report(struct rank *rank, Wire__Report *report)
     }
     if (*report->error) {
         relay->fold.report.refused = report->refused;
+        relay->fold.report.try_again = report->try_again;
         fail_step(relay, rank, ": ", report->error);
         return;
     }

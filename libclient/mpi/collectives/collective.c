@@ -62,14 +62,11 @@ MPI_Request opaque_adopt(struct request *request, MPI_Request real, enum object_
     return request_handle(request);
 }
 
-MPI_Request partitioned_adopt(struct request *request, MPI_Request real, enum object_kind kind,
-                              handle_t subject)
+MPI_Request opaque_adopt_persistent(struct request *request, MPI_Request real, struct comm *comm)
 {
-    adopt(request, real, find_subject(kind, subject));
+    adopt(request, real, &comm->object);
     request->is_persistent = true;
     request_extras(request);
-    blocker_raise(&request->object.blocker, BLOCKS_ROUNDS, "partitioned communication",
-                  gate_current_function());
     return request_handle(request);
 }
 
@@ -89,13 +86,6 @@ static int run_blocking(struct comm *context, struct recipe *recipe, void *outpu
     unsigned depth = gate_unlock();
     int result = recipe->run(recipe, output);
     gate_relock(depth);
-    return result;
-}
-
-int collective_run(struct comm *context, struct recipe *recipe)
-{
-    int result = collective_end(context, run_blocking(context, recipe, NULL));
-    recipe_free(recipe);
     return result;
 }
 
@@ -162,7 +152,7 @@ int opaque_start(struct request *persistent)
 static int start_real_duplicate(const struct comm *parent, const MPI_Info *hints, MPI_Comm *real,
                                 MPI_Request *request)
 {
-#ifdef MPI_SESSION_NULL
+#if FAMILY_HAS_MPI_4
     if (hints) {
         return REAL(Comm_idup_with_info, parent->object.real.comm, real_info(*hints), real,
                     request);

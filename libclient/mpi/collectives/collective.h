@@ -26,7 +26,6 @@ ALWAYS_INLINE int collective_end(struct comm *context, int result)
 }
 
 /* Each makes the whole call, and takes the recipe over. */
-int collective_run(struct comm *context, struct recipe *recipe);
 int collective_start(struct comm *context, struct recipe *recipe, MPI_Request *handle);
 int collective_prepare(struct comm *context, struct recipe *recipe, MPI_Request *handle);
 
@@ -39,8 +38,7 @@ struct request *opaque_new(void);
 /* These give a real request its handle. `subject` is its communicator, file or window. */
 MPI_Request opaque_adopt(struct request *request, MPI_Request real, enum object_kind kind,
                          handle_t subject);
-MPI_Request partitioned_adopt(struct request *request, MPI_Request real, enum object_kind kind,
-                              handle_t subject);
+MPI_Request opaque_adopt_persistent(struct request *request, MPI_Request real, struct comm *comm);
 /* The program may free an operation and a datatype that its callback will still be called with. */
 void opaque_keep_operands(MPI_Request handle, MPI_Op op, MPI_Datatype datatype);
 

@@ -12,14 +12,6 @@ struct venue {
     int tag;
 };
 
-static int highest_tag(void)
-{
-    const int *highest = NULL;
-    int found = 0;
-    REAL(Comm_get_attr, PREDEFINED(MPI_COMM_WORLD), MPI_TAG_UB, (void *)&highest, &found);
-    return found ? *highest : 0;
-}
-
 /*
  * Threads may be in several such calls at once, which differ in the communicator or in the tag. A
  * call that is invalid stays where it is, for the MPI to complain of.
@@ -27,10 +19,10 @@ static int highest_tag(void)
 static struct venue choose_venue(MPI_Comm handle, int tag)
 {
     const struct comm *comm = comm_of(handle);
-    if (!FAMILY_MEETS_IN_PUBLIC || !comm || !comm->local || tag < 0 || tag > highest_tag()) {
+    if (!FAMILY_MEETS_IN_PUBLIC || !comm || !comm->local || tag < 0 || tag > job_highest_tag()) {
         return (struct venue){real_comm(handle), tag};
     }
-    uint64_t choices = (uint64_t)highest_tag() - FIRST_PRIVATE_TAG;
+    uint64_t choices = (uint64_t)job_highest_tag() - FIRST_PRIVATE_TAG;
     uint64_t choice = (hash_u64(comm->counter.context) % choices + (uint64_t)tag) % choices;
     return (struct venue){job.everyone, FIRST_PRIVATE_TAG + (int)choice};
 }

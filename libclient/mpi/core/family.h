@@ -120,6 +120,13 @@ static inline void status_truncate(MPI_Status *status, uint64_t bytes)
 #error "The layer knows Open MPI and MPICH only"
 #endif
 
+/* Sessions and partitioned communication. Open MPI 5 has them, and calls itself MPI 3.1. */
+#ifdef MPI_SESSION_NULL
+#define FAMILY_HAS_MPI_4 1
+#else
+#define FAMILY_HAS_MPI_4 0
+#endif
+
 /* An index must fit in a handle of either family, and in a Fortran one. */
 #define FAMILY_MOST_OBJECTS (1U << 26)
 

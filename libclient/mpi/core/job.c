@@ -32,6 +32,14 @@ void job_close(void)
     job.is_open = false;
 }
 
+int job_highest_tag(void)
+{
+    const int *highest = NULL;
+    int found = 0;
+    REAL(Comm_get_attr, PREDEFINED(MPI_COMM_WORLD), MPI_TAG_UB, (void *)&highest, &found);
+    return found ? *highest : 0;
+}
+
 /* Some MPIs compare unsigned integers as if they were signed. */
 static int64_t to_signed_order(uint64_t value)
 {

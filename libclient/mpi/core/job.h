@@ -4,7 +4,7 @@
 #include "libclient/mpi/core/dispatch.h"
 
 struct job {
-    bool is_open; /* from MPI_Init to MPI_Finalize; a program of sessions alone never is */
+    bool is_open; /* from the real MPI_Init to the real MPI_Finalize */
     bool has_used_sessions;
     int rank;
     int ranks;
@@ -18,6 +18,8 @@ extern struct job job;
 /* Collectives, after the real MPI_Init of each run and before its MPI_Finalize. */
 int job_open(void);
 void job_close(void);
+
+int job_highest_tag(void);
 
 /* Replaces each value with the highest among all members, those of both groups included. */
 int job_maximum(MPI_Comm real, uint64_t *values, int count);

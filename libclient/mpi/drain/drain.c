@@ -8,6 +8,7 @@
 #include "common/values/size.h"
 #include "libclient/mpi/objects/environment.h"
 #include "libclient/mpi/objects/file.h"
+#include "libclient/mpi/objects/op.h"
 #include "libclient/mpi/requests/control.h"
 #include "libclient/mpi/requests/progress.h"
 #include "libclient/mpi/requests/synchronous.h"
@@ -64,10 +65,31 @@ static bool announce(uint64_t round)
     return true;
 }
 
-static bool has_nothing_in_flight(void)
+static size_t count_finishing(unsigned kinds)
 {
-    return list_is_empty(&requests.finishing) && messages_are_stored() && control_is_flushed() &&
+    size_t count = 0;
+    LIST_FOR_EACH (link, &requests.finishing) {
+        count += (kinds >> CONTAINER_OF(link, struct request, link)->kind) & 1;
+    }
+    return count;
+}
+
+/*
+ * Nobody can test the sends of a thread that is inside a collective. But it lets them progress, and
+ * their receivers' drains see them through.
+ */
+static bool has_nothing_in_flight(const struct delegated_task *task)
+{
+    bool has_requests = task->is_in_collective ? count_finishing(~(1U << REQUEST_SEND)) > 0
+                                               : !list_is_empty(&requests.finishing);
+    return !has_requests && messages_are_stored() && control_is_flushed() &&
            !synchronous_awaits_answers() && settling_is_done();
+}
+
+/* A nonblocking reduction may call the program's function. */
+bool drain_allows_stand_in(void)
+{
+    return !events_have_drain() && (!ops_exist() || count_finishing(1U << REQUEST_OPAQUE) == 0);
 }
 
 bool drain_is_needless(const struct delegated_task *task)
@@ -81,7 +103,7 @@ bool drain_is_needless(const struct delegated_task *task)
         }
         return control_unsettled_round == task->round;
     }
-    return counter_read(&message_counters.received) == task->quota && has_nothing_in_flight() &&
+    return counter_read(&message_counters.received) == task->quota && has_nothing_in_flight(task) &&
            !drain.has_bad_limit && !(task->saving && files_use_shared_positions());
 }
 
@@ -155,7 +177,7 @@ static int match(const struct delegated_task *task, struct error *error)
 static int pull(const struct delegated_task *task, struct error *error)
 {
     int result = synchronous_awaits_answers() ? 0 : messages_pull(error);
-    if (result == 0 && has_nothing_in_flight()) {
+    if (result == 0 && has_nothing_in_flight(task)) {
         if (task->saving) {
             files_read_shared_positions();
         }

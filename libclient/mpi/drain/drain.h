@@ -7,5 +7,6 @@
 void drain_open(void);
 
 bool drain_is_needless(const struct delegated_task *task);
+bool drain_allows_stand_in(void);
 enum task_state drain_advance(struct delegated_task *task);
 void drain_conclude(void);

@@ -27,7 +27,7 @@ static handle_t ask_for_handle(enum object_kind kind, MPI_Fint number)
         return HANDLE(PMPI_Op_f2c(number));
     case OBJECT_REQUEST:
         return HANDLE(PMPI_Request_f2c(number));
-#ifdef MPI_SESSION_NULL
+#if FAMILY_HAS_MPI_4
     case OBJECT_SESSION:
         return HANDLE(PMPI_Session_f2c(number));
 #endif
@@ -57,7 +57,7 @@ static MPI_Fint ask_for_number(enum object_kind kind, handle_t handle)
         return PMPI_Op_c2f((MPI_Op)handle);
     case OBJECT_REQUEST:
         return PMPI_Request_c2f((MPI_Request)handle);
-#ifdef MPI_SESSION_NULL
+#if FAMILY_HAS_MPI_4
     case OBJECT_SESSION:
         return PMPI_Session_c2f((MPI_Session)handle);
 #endif

@@ -50,7 +50,7 @@ FORTRAN_FRONT(ompi_info_get_f, mpi_info_get_, void,
                MPI_Fint *error, int key_length, int value_length),
               (info, key, limit, value, found, error, key_length, value_length));
 
-#ifdef MPI_SESSION_NULL
+#if FAMILY_HAS_MPI_4
 
 /* Unlike C's, its length does not count a terminator. */
 EXPORTED void ompi_info_get_string_f(const MPI_Fint *info, const char *key, int *length,

@@ -6,9 +6,9 @@ from pathlib import Path
 
 CLASSES = {
     "local", "blocking", "quiet", "collective", "group", "split", "datatype", "journal", "number",
-    "own", "within", "access", "window",
+    "repeatable", "own", "within", "access", "window",
 }
-CLAUSES = {"before", "writes", "through", "adopt", "then", "check"}
+CLAUSES = {"before", "meets", "keeps", "writes", "through", "adopt", "then", "check"}
 
 
 class TableError(Exception):

@@ -14,8 +14,9 @@ PLAIN_ADOPTERS = {
     "datatype": "datatype_virtual",
     "group": "group_adopt",
     "info": "info_adopt",
-    "session": "session_adopt",
 }
+# Those written by hand that any thread may call, at any time.
+OWN_QUERIES = ("MPI_Wtime", "MPI_Initialized", "MPI_Finalized")
 # What an operation on a window passes for these parameters. See windows/access.h.
 ACCESS_ARGUMENTS = {
     "target_rank": "access.rank",
@@ -111,7 +112,7 @@ class Wrapper:
         real = f"new_{output.name}"
         adopter = self.entry.clauses.get("adopt")
         if output.handle == "request":
-            return f"{adopter or 'opaque_adopt'}(own_request, {real}, {self.subject()})"
+            return f"opaque_adopt(own_request, {real}, {self.subject()})"
         if adopter or output.handle == "comm":
             return f"{adopter or 'comm_adopt'}({real}, {self.context()})"
         return f"{PLAIN_ADOPTERS[output.handle]}({real})"
@@ -165,15 +166,36 @@ class Wrapper:
         self.add(*statements)
         self.add_on_success([f"result = {runner};"])
 
+    def has_datatype_array(self) -> bool:
+        return any(p.handle == "datatype" and p.is_array for p in self.function.parameters)
+
+    def emit_repeatable(self) -> None:
+        clauses = self.entry.clauses
+        is_in_place = f"{self.names[0]} == MPI_IN_PLACE"
+        self.add(f"struct comm *context = {self.context()};")
+        if self.has_datatype_array():
+            self.record(f"repeatable_run_recipe(context, &recipe->base, {is_in_place})")
+            return
+        self.add("result = MPI_SUCCESS;")
+        if "meets" in clauses:
+            self.add(f"if (repeatable_meets_first(context, {self.expand(clauses['meets'])})) {{",
+                     "    result = barrier_wait((MPI_Comm)context->object.handle);",
+                     "    if (result != MPI_SUCCESS) {",
+                     f"        return call_end(outer, result, {self.subject()});", "    }", "}")
+        keep = self.expand(clauses.get("keeps", "repeatable_keep_nothing(&kept)"))
+        call = ", ".join([self.function.member, *self.prepare_arguments()])
+        self.add("struct repeatable kept;", "repeatable_init(&kept, context);",
+                 f"if ({is_in_place} && context) {{", f"    {keep};", "}",
+                 f"REPEATABLE_RUN(&kept, context, result = REAL({call}));",
+                 "collective_end(context, result);")
+
     def emit_collective(self) -> None:
-        parameters = self.function.parameters
         request = next((p.name for p in self.outputs if p.handle == "request"), None)
         self.add(f"struct comm *context = {self.context()};")
         if self.function.name.removesuffix("_c").endswith("_init"):
             self.record(f"collective_prepare(context, &recipe->base, {request})")
-        elif any(p.handle == "datatype" and p.is_array for p in parameters):
-            self.record(f"collective_start(context, &recipe->base, {request})" if request
-                        else "collective_run(context, &recipe->base)")
+        elif self.has_datatype_array():
+            self.record(f"collective_start(context, &recipe->base, {request})")
         else:
             self.reserve_memory()
             self.add(f"collective_begin(context, {'false' if request else 'true'});")
@@ -210,7 +232,7 @@ class Wrapper:
 
     def null_checks(self) -> list[Parameter]:
         """The pointers that a function written by hand may rely on."""
-        if self.function.name.startswith("MPI_Init"):
+        if self.function.name in ("MPI_Init", "MPI_Init_thread"):
             return []
         return [p for p in self.function.parameters
                 if p.is_pointer and (p.handle or p.type in ("int", "MPI_Count"))]
@@ -246,6 +268,8 @@ class Wrapper:
             self.call_mpi(unlocks=kind == "blocking")
         elif kind in ("collective", "split"):
             self.emit_collective()
+        elif kind == "repeatable":
+            self.emit_repeatable()
         elif kind in ("datatype", "journal"):
             self.emit_recorded()
         elif kind in ("own", "within"):
@@ -262,7 +286,7 @@ class Wrapper:
     def is_query(self) -> bool:
         """Whether it only looks handles up, and changes nothing in the layer."""
         is_plain = not self.entry.clauses and not self.outputs
-        return (self.entry.kind == "local" and is_plain) or self.function.name == "MPI_Wtime"
+        return (self.entry.kind == "local" and is_plain) or self.function.name in OWN_QUERIES
 
     def beginning(self) -> str:
         name = self.function.name

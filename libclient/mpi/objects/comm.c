@@ -264,23 +264,13 @@ struct comm *comm_new_unborn(struct comm *parent)
     return comm;
 }
 
-static MPI_Comm adopt_foreign(MPI_Comm real, const struct comm *parent, const char *feature)
+MPI_Comm comm_adopt_dynamic(MPI_Comm real, struct comm *parent)
 {
     if (is_null(real)) {
         return MPI_COMM_NULL;
     }
     struct comm *comm = new_comm(parent);
-    return describe(comm, real) ? finish_foreign(comm, feature) : give_up(comm);
-}
-
-MPI_Comm comm_adopt_dynamic(MPI_Comm real, struct comm *parent)
-{
-    return adopt_foreign(real, parent, "dynamic processes");
-}
-
-MPI_Comm comm_adopt_from_session(MPI_Comm real, struct comm *parent)
-{
-    return adopt_foreign(real, parent, "MPI Sessions");
+    return describe(comm, real) ? finish_foreign(comm, "dynamic processes") : give_up(comm);
 }
 
 int comm_copy_attributes(MPI_Comm original, MPI_Comm *duplicate)

@@ -28,7 +28,7 @@ struct comm {
     bool is_world_copy;
     bool is_unborn;  /* its MPI_Comm_idup has not completed */
     bool is_freed;   /* by the program */
-    bool is_private; /* a file's, which the program never sees */
+    bool is_private; /* the layer's own, such as a file's, which the program never sees */
     uint32_t number; /* carry_over.c's */
     uint64_t children;
     uint64_t persistent_collectives; /* ever made on it */
@@ -100,7 +100,6 @@ MPI_Comm comm_adopt_duplicate(MPI_Comm real, struct comm *parent);
 /* Its members have no communicator in common, so they agree on the new one. */
 MPI_Comm comm_adopt_agreed(MPI_Comm real, struct comm *parent);
 MPI_Comm comm_adopt_dynamic(MPI_Comm real, struct comm *parent);
-MPI_Comm comm_adopt_from_session(MPI_Comm real, struct comm *parent);
 
 /* For MPI_Comm_idup: a duplicate whose real handle the caller fills in. NULL without memory. */
 struct comm *comm_new_unborn(struct comm *parent);

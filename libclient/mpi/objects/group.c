@@ -59,6 +59,19 @@ MPI_Group group_adopt(MPI_Group real)
     return adopt(real, members);
 }
 
+MPI_Group group_adopt_process_set(MPI_Group real, const struct comm *unused)
+{
+    (void)unused;
+    MPI_Group handle = group_adopt(real);
+    struct group *group = object_of(HANDLE(handle), OBJECT_GROUP);
+    MPI_Group of_world;
+    if (group && group->members && members_make_group(group->members, &of_world) == MPI_SUCCESS) {
+        REAL(Group_free, &group->object.real.group);
+        group->object.real.group = of_world;
+    }
+    return handle;
+}
+
 MPI_Group group_adopt_local(MPI_Group real, const struct comm *comm)
 {
     return comm && comm->local ? adopt(real, members_share(comm->local)) : group_adopt(real);

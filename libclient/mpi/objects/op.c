@@ -194,6 +194,16 @@ int op_create_large(MPI_User_function_c *function, int commutes, MPI_Op *handle)
 }
 #endif
 
+bool ops_exist(void)
+{
+    for (size_t i = 0; i < TRAMPOLINE_COUNT; i++) {
+        if (targets[i].users > 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 any_function *op_function(MPI_Op handle)
 {
     const struct op *op = object_of(HANDLE(handle), OBJECT_OP);

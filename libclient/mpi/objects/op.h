@@ -10,6 +10,8 @@ int op_create_large(MPI_User_function_c *function, int commutes, MPI_Op *handle)
 #endif
 int op_free(MPI_Op *handle);
 
+bool ops_exist(void);
+
 /* NULL unless it is the program's own. */
 any_function *op_function(MPI_Op handle);
 /* Gives one that has not been used yet another function. */

@@ -32,49 +32,6 @@ void feature_release(enum feature feature)
     }
 }
 
-#ifdef MPI_SESSION_NULL
-
-/* The real handle is freed by the call that the program makes, which may block. */
-static void destroy(struct object *object)
-{
-    free(object);
-}
-
-MPI_Session session_adopt(MPI_Session real)
-{
-    static const struct object_class session_class = {OBJECT_SESSION, destroy, NULL};
-    struct object *object = object_new(&session_class, sizeof *object);
-    /* Without a handle it can never be freed. */
-    static struct blocker for_good;
-    blocker_raise(object ? &object->blocker : &for_good, BLOCKS_ROUNDS, "MPI Sessions",
-                  gate_current_function());
-    if (!object) {
-        return MPI_SESSION_NULL;
-    }
-    object->real.session = real;
-    /* A session has a thread level of its own. */
-    job.has_used_sessions = true;
-    gate_set_locking(true);
-    return (MPI_Session)object->handle;
-}
-
-int session_finalize(MPI_Session *handle)
-{
-    struct object *object = object_of(HANDLE(*handle), OBJECT_SESSION);
-    if (!object) {
-        return MPI_ERR_SESSION;
-    }
-    unsigned depth = gate_unlock();
-    int result = REAL(Session_finalize, &object->real.session);
-    gate_relock(depth);
-    if (result == MPI_SUCCESS) {
-        object_release(object);
-        *handle = MPI_SESSION_NULL;
-    }
-    return result;
-}
-#endif
-
 bool spawn_hints(const struct comm *comm, int root, int count, const MPI_Info *handles,
                  MPI_Info **real)
 {

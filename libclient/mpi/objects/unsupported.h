@@ -6,11 +6,6 @@
 
 #include "libclient/mpi/objects/comm.h"
 
-#ifdef MPI_SESSION_NULL
-MPI_Session session_adopt(MPI_Session real);
-int session_finalize(MPI_Session *handle);
-#endif
-
 /* Those that have no object to show for themselves. */
 enum feature {
     FEATURE_PORTS,

@@ -3,12 +3,16 @@
 #include "libclient/mpi/collectives/collective.h"
 #include "libclient/mpi/objects/errhandler.h"
 #include "libclient/mpi/p2p/buffered.h"
+#include "libclient/mpi/p2p/partitioned.h"
 #include "libclient/mpi/p2p/transfer.h"
 
 static int start(struct request *request, enum request_kind kind)
 {
     if (kind == REQUEST_RECEIVE) {
         return transfer_start_receive(request);
+    }
+    if (UNLIKELY(kind == REQUEST_PARTITIONED)) {
+        return partitioned_start(request);
     }
     if (UNLIKELY(request->mode == SEND_BUFFERED)) {
         int result = buffered_send(request_comm(request), &request->transfer);

@@ -181,3 +181,10 @@ int transfers_repost_receives(void)
     }
     return MPI_SUCCESS;
 }
+
+void transfers_complete_sends(void)
+{
+    LIST_FOR_EACH (link, &requests.finishing) {
+        request_settle(CONTAINER_OF(link, struct request, link), MPI_SUCCESS);
+    }
+}

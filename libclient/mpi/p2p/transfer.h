@@ -82,3 +82,5 @@ int transfer_copy_data(struct request *send);
 
 /* After a restart, in the order of their first posting. */
 int transfers_repost_receives(void);
+/* After a restart: those that nobody could test, and that their receivers have had. */
+void transfers_complete_sends(void);

@@ -14,6 +14,7 @@ enum control_kind {
     CONTROL_POSTED,
     CONTROL_COMPLETED,
     CONTROL_FLUSH_NOTICE,
+    CONTROL_PARTITIONED,
     /* These do not. A drain sees its own handshakes through, and tokens can be sent again. */
     CONTROL_HELD,
     CONTROL_HELD_SEEN,

@@ -54,6 +54,8 @@ void request_poll_in_layer(struct request *request)
     control_poll_all();
     if (request->kind == REQUEST_GENERALIZED) {
         generalized_poll(request);
+    } else if (request->kind == REQUEST_PARTITIONED) {
+        request->extras->driver->poll(request);
     }
 }
 

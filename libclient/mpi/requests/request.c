@@ -32,10 +32,12 @@ void request_free_extras(struct request *request)
     struct request_extras *extras = request->extras;
     request->extras = NULL;
     list_remove(&request->object.link);
-    blocker_drop(&request->object.blocker);
     recipe_free(extras->recipe);
     free(extras->packed);
     free(extras->generalized);
+    if (extras->driver) {
+        extras->driver->release(extras->driver);
+    }
     if (extras->unborn) {
         object_release(&extras->unborn->object);
     }

@@ -10,6 +10,7 @@ enum request_kind {
     REQUEST_OPAQUE, /* a collective, file or one-sided operation, which the MPI sees through */
     REQUEST_PAIR,   /* MPI_Isendrecv */
     REQUEST_GENERALIZED,
+    REQUEST_PARTITIONED,
 };
 
 enum request_state {
@@ -34,6 +35,14 @@ struct transfer {
     int tag;
 };
 
+struct request;
+
+/* Of a request that a higher part of the layer carries out. */
+struct request_driver {
+    void (*poll)(struct request *request);
+    void (*release)(struct request_driver *driver);
+};
+
 /* What few requests need. All of it is owned, and freed with the request. */
 struct request_extras {
     struct recipe *recipe;
@@ -42,6 +51,7 @@ struct request_extras {
     struct synchronous *synchronous; /* synchronous.c's */
     struct generalized *generalized; /* generalized.c's */
     struct request *parts[2];        /* of a pair: the receive, then the send */
+    struct request_driver *driver;
     struct comm *unborn;
     struct object *op;          /* of a reduction, if it is the program's own */
     uint64_t collective_number; /* of a persistent one, among those of its communicator */

@@ -158,10 +158,14 @@ static bool last_call_ends_at(const ucontext_t *context, uintptr_t end)
            call[0] == syscall_instruction[0] && call[1] == syscall_instruction[1];
 }
 
+bool context_call_has_returned(const ucontext_t *context)
+{
+    return last_call_ends_at(context, context_instruction(context));
+}
+
 bool context_call_was_interrupted(const ucontext_t *context)
 {
-    return context->uc_mcontext.gregs[REG_RAX] == -EINTR &&
-           last_call_ends_at(context, context_instruction(context));
+    return context->uc_mcontext.gregs[REG_RAX] == -EINTR && context_call_has_returned(context);
 }
 
 long context_restarting_call(const ucontext_t *context)
@@ -208,4 +212,19 @@ void context_repeat_call(ucontext_t *context, long number)
 {
     context->uc_mcontext.gregs[REG_RAX] = number;
     context->uc_mcontext.gregs[REG_RIP] -= (greg_t)sizeof syscall_instruction;
+}
+
+void context_divert(ucontext_t *context, void (*function)(void *), void *argument)
+{
+    enum {
+        STACK_ALIGNMENT = 16,
+        DIRECTION_FLAG = 1 << 10,
+    };
+    greg_t *registers = context->uc_mcontext.gregs;
+    /* As after a call, which has pushed an address, and at which the x87 stack is empty. */
+    registers[REG_RSP] = (registers[REG_RSP] & -STACK_ALIGNMENT) - (greg_t)sizeof(void *);
+    registers[REG_RIP] = (greg_t)function;
+    registers[REG_RDI] = (greg_t)argument;
+    registers[REG_EFL] &= ~DIRECTION_FLAG;
+    context->uc_mcontext.fpregs->ftw = 0;
 }

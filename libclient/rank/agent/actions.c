@@ -172,10 +172,10 @@ static void begin_aligning(void *rank, const Wire__Order *order)
     gate_begin_aligning();
 }
 
-static void shut_gate(void *rank)
+static void shut_gate(void *rank, bool abandons)
 {
     (void)rank;
-    gate_shut();
+    gate_shut(abandons);
 }
 
 static void open_gate(void *rank)

@@ -5,12 +5,14 @@
 #include "libclient/rank/agent/fence.h"
 #include "libclient/rank/agent/observer.h"
 #include "libclient/rank/agent/session.h"
+#include "libclient/rank/gate/gate_control.h"
 
 /* A thread can slip into a collective just as the round begins, and then it rings no bell. */
 #define RECHECK_PERIOD_NS (2 * NS_PER_MS)
 
 static struct participant participant;
 static struct rank_work work;
+static uint64_t stand_in_ns = NO_DEADLINE;
 
 void rounds_start(void)
 {
@@ -28,6 +30,7 @@ void rounds_take_order(const Wire__Order *order)
 bool rounds_advance(void)
 {
     participant_advance(&participant, clock_now_ns());
+    stand_in_ns = participant_is_stopping(&participant) ? gate_stand_in() : NO_DEADLINE;
     if (!work.must_capture) {
         return false;
     }
@@ -50,6 +53,7 @@ void rounds_abort(const char *reason)
 uint64_t rounds_deadline_ns(void)
 {
     uint64_t deadline_ns = participant_deadline_ns(&participant);
+    deadline_ns = stand_in_ns < deadline_ns ? stand_in_ns : deadline_ns;
     Wire__Step step = participant_open_step(&participant);
     if (step != WIRE__STEP__STEP_ALIGN && step != WIRE__STEP__STEP_STOP) {
         return deadline_ns;
@@ -75,6 +79,7 @@ bool rounds_are_saving(void)
 {
     return participant_is_saving(&participant);
 }
+
 bool rounds_are_at_instant(void)
 {
     return participant_is_at_instant(&participant);

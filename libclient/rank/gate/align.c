@@ -179,7 +179,7 @@ struct collective_reading *align_read_collective_counts(size_t *count)
         if (readings && counter->shared) {
             readings[(*count)++] = (struct collective_reading){
                 .context = counter->context,
-                .entered = counter_read(&counter->entered),
+                .entered = counter_read(&counter->entered) - counter->is_abandoned,
                 .digest = counter_read(&counter->digest),
             };
         }

@@ -19,6 +19,7 @@ struct collective_counter {
     counter_t entered;
     counter_t digest;
     _Atomic(const struct gate_thread *) last_user;
+    _Atomic bool is_abandoned; /* its last collective, which then counts as not entered */
 
     /* The rest is align.c's. */
     uint64_t target;

@@ -1,4 +1,4 @@
-#include "libclient/rank/gate/gate_control.h"
+#include "libclient/rank/gate/gate_state.h"
 
 #include <errno.h>
 #include <linux/membarrier.h>
@@ -21,29 +21,7 @@ _Atomic unsigned gate_attention = GATE_LOCKING;
 static pthread_mutex_t transport_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic unsigned transport_lock_waiters;
 
-static struct {
-    pthread_mutex_t mutex;
-    pthread_cond_t changed;
-    const struct transport *transport;
-    struct gate_callbacks callbacks;
-    struct list threads;
-
-    _Atomic bool shut;
-    _Atomic uint64_t lease_deadline_ns;
-    bool lease_lapsed;
-
-    struct delegated_task task;
-    enum task_state task_state;
-    uint64_t task_serial;
-    uint64_t running_serial;
-    bool task_assigned;
-    bool task_running;
-
-    /* The rank stands still while the gate is shut, or while a thread waits to align. */
-    unsigned pause_causes;
-    uint64_t paused_since_ns;
-    uint64_t paused_ns;
-} gate = {
+struct gate_state gate = {
     .mutex = PTHREAD_MUTEX_INITIALIZER,
     .changed = PTHREAD_COND_INITIALIZER,
     .threads = LIST_INIT(gate.threads),
@@ -78,7 +56,7 @@ void gate_enrol(void)
     pthread_mutex_unlock(&gate.mutex);
 }
 
-static void set_attention(unsigned bit, bool value)
+void gate_set_attention(unsigned bit, bool value)
 {
     if (value) {
         atomic_fetch_or(&gate_attention, bit);
@@ -89,12 +67,12 @@ static void set_attention(unsigned bit, bool value)
 
 void gate_set_locking(bool locking)
 {
-    set_attention(GATE_LOCKING, locking);
+    gate_set_attention(GATE_LOCKING, locking);
 }
 
 void gate_set_profiling(bool profiling)
 {
-    set_attention(GATE_PROFILING, profiling);
+    gate_set_attention(GATE_PROFILING, profiling);
 }
 
 unsigned gate_drop_lock(void)
@@ -115,7 +93,7 @@ void gate_retake_lock(unsigned depth)
     gate_thread.lock_depth = depth;
 }
 
-static void lock_if_needed(void)
+void gate_lock_if_needed(void)
 {
     if (gate_thread.lock_depth > 0) {
         gate_thread.lock_depth++;
@@ -124,7 +102,7 @@ static void lock_if_needed(void)
     }
 }
 
-static void unlock_if_held(void)
+void gate_unlock_if_held(void)
 {
     if (gate_thread.lock_depth > 1) {
         gate_thread.lock_depth--;
@@ -153,12 +131,6 @@ static void end_pause(void)
     gate.pause_causes--;
 }
 
-static void withdraw_task(void)
-{
-    gate.task_assigned = false;
-    gate.task_serial++;
-}
-
 static void set_shut(bool shut)
 {
     if (gate.shut == shut) {
@@ -166,10 +138,12 @@ static void set_shut(bool shut)
     }
     gate.shut = shut;
     if (shut) {
+        gate.shut_ns = clock_now_ns();
         begin_pause();
     } else {
         end_pause();
-        withdraw_task();
+        tasks_withdraw();
+        abandon_release_threads();
         pthread_cond_broadcast(&gate.changed);
     }
 }
@@ -177,7 +151,7 @@ static void set_shut(bool shut)
 static void end_round(void)
 {
     set_shut(false);
-    set_attention(GATE_IN_ROUND, false);
+    gate_set_attention(GATE_IN_ROUND, false);
     gate.lease_deadline_ns = NO_DEADLINE;
 }
 
@@ -186,40 +160,6 @@ static void enforce_lease(void)
     if (clock_now_ns() >= gate.lease_deadline_ns) {
         gate.lease_lapsed = true;
         end_round();
-    }
-}
-
-/* On a copy, because the agent may look at the task, or replace it, in the meantime. */
-static void advance_task(void)
-{
-    struct delegated_task task = gate.task;
-    gate.running_serial = gate.task_serial;
-    gate.task_running = true;
-    set_attention(GATE_AT_TASK, !(gate_attention & GATE_LOCKING));
-    pthread_mutex_unlock(&gate.mutex);
-
-    lock_if_needed();
-    uint64_t moves = counter_read(&message_counters.moves);
-    enum task_state state =
-        task.kind == TASK_TELL ? gate.callbacks.quiescent(&task) : gate.transport->advance(&task);
-    bool moved = counter_read(&message_counters.moves) != moves;
-    unlock_if_held();
-    if (!moved) {
-        sched_yield();
-    }
-
-    pthread_mutex_lock(&gate.mutex);
-    gate.task_running = false;
-    set_attention(GATE_AT_TASK, false);
-    if (gate.running_serial != gate.task_serial) {
-        pthread_cond_broadcast(&gate.changed);
-        doorbell_ring();
-    } else if (gate.task_state == TASK_PENDING) {
-        gate.task = task;
-        gate.task_state = state;
-        if (state != TASK_PENDING) {
-            doorbell_ring();
-        }
     }
 }
 
@@ -246,34 +186,7 @@ void gate_cut_lease(void)
     gate.lease_deadline_ns = 0;
 }
 
-static bool is_busy(const struct gate_thread *thread)
-{
-    return thread->function && !thread->parked;
-}
-
-static bool any_thread_is_busy(void)
-{
-    LIST_FOR_EACH (link, &gate.threads) {
-        if (is_busy(CONTAINER_OF(link, struct gate_thread, link))) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* A drain goes on when it is done, for the sake of its peers. */
-static bool task_wants_thread(void)
-{
-    /* This one comes before the rank has stopped, and the transport may take one thread only. */
-    if (gate.task_assigned && gate.task.kind == TASK_SERVE && any_thread_is_busy()) {
-        return false;
-    }
-    bool goes_on = gate.task_state == TASK_DONE && gate.task.kind != TASK_TELL;
-    return gate.task_assigned && !gate.task_running && (gate.task_state == TASK_PENDING || goes_on);
-}
-
-/* Without the transport's lock. */
-static void park(void)
+void gate_park(void)
 {
     int saved_errno = errno;
     int cancel_state;
@@ -283,8 +196,8 @@ static void park(void)
     gate_thread.parked = true;
     doorbell_ring();
     while (is_closed()) {
-        if (task_wants_thread()) {
-            advance_task();
+        if (tasks_want_thread()) {
+            tasks_advance();
         } else {
             sleep_until_changed();
         }
@@ -308,15 +221,15 @@ static bool must_park(bool nested)
 void gate_enter_slowly(bool nested)
 {
     if (must_park(nested)) {
-        park();
+        gate_park();
     }
-    lock_if_needed();
+    gate_lock_if_needed();
 }
 
 void gate_enter_unlocked(bool nested)
 {
     if (must_park(nested)) {
-        park();
+        gate_park();
     }
     /* Leaving must not give up the lock of the call that this one is in. */
     if (gate_thread.lock_depth > 0) {
@@ -327,7 +240,7 @@ void gate_enter_unlocked(bool nested)
 void gate_lock(void)
 {
     if (gate_thread.lock_depth == 0) {
-        lock_if_needed();
+        gate_lock_if_needed();
     }
 }
 
@@ -344,7 +257,7 @@ void gate_leave_slowly(void)
     if (gate_is_profiling()) {
         gate_hooks.switch_call();
     }
-    unlock_if_held();
+    gate_unlock_if_held();
     let_others_lock();
     if (gate.shut && !gate_current_function()) {
         doorbell_ring();
@@ -359,7 +272,7 @@ void gate_idle_slowly(void)
     }
     unsigned depth = gate_unlock();
     if (parking) {
-        park();
+        gate_park();
     }
     let_others_lock();
     gate_relock(depth);
@@ -409,8 +322,11 @@ void gate_prepare(const struct transport *transport, struct gate_callbacks callb
 {
     gate.callbacks = callbacks;
     gate.transport = transport;
+    pthread_mutex_lock(&gate.mutex);
+    abandon_note_restored();
+    pthread_mutex_unlock(&gate.mutex);
     if (membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) < 0) {
-        set_attention(GATE_FENCING, true);
+        gate_set_attention(GATE_FENCING, true);
     }
 }
 
@@ -419,7 +335,7 @@ static void publish_state(bool shut)
 {
     pthread_mutex_lock(&gate.mutex);
     if (!gate.lease_lapsed) {
-        set_attention(GATE_IN_ROUND, true);
+        gate_set_attention(GATE_IN_ROUND, true);
         set_shut(shut);
     }
     pthread_mutex_unlock(&gate.mutex);
@@ -433,9 +349,14 @@ void gate_begin_aligning(void)
     }
 }
 
-void gate_shut(void)
+void gate_shut(bool abandons)
 {
     publish_state(true);
+    pthread_mutex_lock(&gate.mutex);
+    if (abandons && gate.shut) {
+        abandon_take_offers();
+    }
+    pthread_mutex_unlock(&gate.mutex);
     if (gate.transport->must_serve && gate.transport->must_serve()) {
         gate_assign_task(&(struct delegated_task){.kind = TASK_SERVE});
     }
@@ -489,54 +410,26 @@ bool gate_renew_lease(uint64_t deadline_ns)
     return valid;
 }
 
-struct thread_counts gate_count_threads(void)
+struct thread_counts gate_tally_threads(void)
 {
-    struct thread_counts threads = {0};
-    pthread_mutex_lock(&gate.mutex);
+    struct thread_counts threads = {.busy = tasks_have_stale_runner()};
     LIST_FOR_EACH (link, &gate.threads) {
-        const struct gate_thread *thread = CONTAINER_OF(link, struct gate_thread, link);
+        const struct gate_thread *thread = THREAD_AT(link);
         threads.parked += thread->parked;
         threads.aligning += thread->aligning;
-        threads.in_collective += thread->in_collective;
-        threads.busy += is_busy(thread);
+        threads.abandonable += thread->offered != NULL;
+        threads.in_collective += thread->in_collective && !thread->abandoned;
+        threads.busy += thread->function && !thread->parked && !thread->abandoned;
     }
-    /* A task of an earlier round may not have come back yet. */
-    threads.busy += gate.task_running && gate.running_serial != gate.task_serial;
-    pthread_mutex_unlock(&gate.mutex);
     return threads;
 }
 
-void gate_assign_task(const struct delegated_task *task)
+struct thread_counts gate_count_threads(void)
 {
     pthread_mutex_lock(&gate.mutex);
-    gate.task = *task;
-    gate.task_state = TASK_PENDING;
-    gate.task_serial++;
-    gate.task_assigned = gate.shut;
-    pthread_cond_signal(&gate.changed);
+    struct thread_counts threads = gate_tally_threads();
     pthread_mutex_unlock(&gate.mutex);
-}
-
-enum task_state gate_check_task(struct delegated_task *task)
-{
-    pthread_mutex_lock(&gate.mutex);
-    if (gate.task_assigned && gate.task_state == TASK_PENDING && !gate.task_running &&
-        gate.task.kind != TASK_TELL && gate.transport->is_needless(&gate.task)) {
-        gate.task_state = TASK_DONE;
-    }
-    *task = gate.task;
-    enum task_state state = gate.task_state;
-    pthread_mutex_unlock(&gate.mutex);
-    return state;
-}
-
-bool gate_dismiss_task(void)
-{
-    pthread_mutex_lock(&gate.mutex);
-    withdraw_task();
-    bool idle = !gate.task_running;
-    pthread_mutex_unlock(&gate.mutex);
-    return idle;
+    return threads;
 }
 
 size_t gate_list_calls(struct gate_call *calls, size_t capacity)
@@ -544,7 +437,7 @@ size_t gate_list_calls(struct gate_call *calls, size_t capacity)
     size_t count = 0;
     pthread_mutex_lock(&gate.mutex);
     LIST_FOR_EACH (link, &gate.threads) {
-        const struct gate_thread *thread = CONTAINER_OF(link, struct gate_thread, link);
+        const struct gate_thread *thread = THREAD_AT(link);
         struct gate_call call = {
             .function = thread->function,
             .wait = {thread->wait_context, thread->wait_peer, thread->wait_tag},
@@ -563,5 +456,5 @@ void gate_forget_round(void)
 {
     pthread_mutex_init(&gate.mutex, NULL);
     gate.shut = false;
-    set_attention(GATE_IN_ROUND | GATE_AT_TASK, false);
+    gate_set_attention(GATE_IN_ROUND | GATE_AT_TASK, false);
 }

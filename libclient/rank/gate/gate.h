@@ -53,6 +53,9 @@ struct gate_thread {
     _Atomic uint64_t wait_context;
     _Atomic int wait_peer;
     _Atomic int wait_tag;
+    /* See abandon.h. The agent sets the second. */
+    struct abandonable_call *_Atomic offered;
+    struct abandonable_call *_Atomic abandoned;
 
     bool enrolled;
     bool parked;

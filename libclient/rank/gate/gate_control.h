@@ -22,7 +22,8 @@ void gate_set_profiling(bool profiling);
 
 /* Threads run, and those that come to a collective ask align.h first. */
 void gate_begin_aligning(void);
-void gate_shut(void);
+/* With `abandons`, threads inside a collective count as stopped, if they can: see abandon.h. */
+void gate_shut(bool abandons);
 /* Ends the round. */
 void gate_open(void);
 
@@ -42,6 +43,11 @@ struct thread_counts gate_count_threads(void);
 
 /* Has a parked thread do the task, now or as soon as there is one. */
 void gate_assign_task(const struct delegated_task *task);
+/*
+ * If no thread has come to park for a while, since the rank computes, the caller does a little of
+ * the task itself. Returns when to call again.
+ */
+uint64_t gate_stand_in(void);
 /* Copies the task out, with its results. */
 enum task_state gate_check_task(struct delegated_task *task);
 /* Returns true once no thread is at it. */

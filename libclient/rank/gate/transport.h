@@ -40,6 +40,12 @@ struct transport {
      */
     enum task_state (*advance)(struct delegated_task *task);
 
+    /*
+     * Whether the agent may call advance() now, beside threads that compute: it would run none of
+     * the program's code. May be NULL, for never.
+     */
+    bool (*allows_stand_in)(void);
+
     /* From the agent: every rank has drained, and no thread is at a task. */
     void (*conclude)(void);
 

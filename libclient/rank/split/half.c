@@ -254,6 +254,7 @@ void half_attach(struct lower_half *new_lower)
     generation++;
     upper_libc = machine_libc_identity();
     pool.count = 0;
+    atomic_flag_clear(&pool.busy); /* a thread in an abandoned collective may have had it */
     for (size_t i = 0; i < MAX_OWN_FDS; i++) {
         own_fds[i] = 0;
     }

@@ -60,8 +60,8 @@ static int write_file_mapping(const struct dump *dump, const struct mapping *map
     files_add_mapped_range(scan->image.files[described->file - 1], mapping->offset,
                            mapping->end - mapping->start);
     /* MPIs patch libc's code to hear of munmap(). Taking it from the file undoes that. */
-    bool is_libc_code = (mapping->protection & PROT_EXEC) && mapping->start < glibc.code_end &&
-                        mapping->end > glibc.code_start;
+    bool is_libc_code = (mapping->protection & PROT_EXEC) && mapping->start < glibc.code.end &&
+                        mapping->end > glibc.code.start;
     bool has_changes = mapping->has_private_pages && !is_libc_code;
     return pages_write(dump, described, has_changes ? CONTENT_CHANGED : CONTENT_NONE);
 }

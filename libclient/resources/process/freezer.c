@@ -11,10 +11,12 @@
 
 #include "common/clock.h"
 #include "libclient/hooks/changes.h"
+#include "libclient/include/lower_half.h"
 #include "libclient/platform/glibc.h"
 #include "libclient/platform/processor.h"
 #include "libclient/platform/procfs.h"
 #include "libclient/platform/register_state.h"
+#include "libclient/rank/gate/abandon.h"
 #include "libclient/rank/gate/gate_control.h"
 #include "libclient/rank/split/half.h"
 #include "libclient/resources/process/affinity.h"
@@ -169,7 +171,8 @@ static __attribute__((noinline)) void wait_and_watch(unsigned thaws)
     }
 }
 
-static __attribute__((noinline)) void freeze_program_thread(struct slot *slot,
+/* Returns whether the process is a restored one by now. */
+static __attribute__((noinline)) bool freeze_program_thread(struct slot *slot,
                                                             const ucontext_t *interrupted)
 {
     int saved_errno = errno;
@@ -178,14 +181,16 @@ static __attribute__((noinline)) void freeze_program_thread(struct slot *slot,
     describe_thread(&record);
     slot->record = &record;
     getcontext(&record.context);
-    if (*(volatile pid_t *)&record.new_tid != 0) {
+    bool is_restored = *(volatile pid_t *)&record.new_tid != 0;
+    if (is_restored) {
         revive_thread(&record);
     } else {
         answer(slot, SLOT_FROZEN);
     }
     (record.is_main ? wait_and_watch : wait_for_thaw)(thaws);
-    /* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): a thaw empties the slots. */
     errno = saved_errno;
+    /* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): a thaw empties the slots. */
+    return is_restored;
 }
 
 /* It is dropped at a restart, so it must not be holding one of libc's locks. */
@@ -200,17 +205,44 @@ static void freeze_mpi_thread(struct slot *slot, const ucontext_t *context)
     }
 }
 
-/* Not inlined, so that no thread-local data is touched before it is known to be this half's. */
-static __attribute__((noinline)) void freeze_upper_thread(struct slot *slot,
-                                                          const ucontext_t *context)
+/*
+ * A thread inside the MPI is saved only in a collective that has been abandoned. Returns that call
+ * in a restored process, where its MPI is dead. Not inlined, so that no thread-local data is
+ * touched before it is known to be this half's.
+ */
+static __attribute__((noinline)) struct abandonable_call *
+freeze_upper_thread(struct slot *slot, const ucontext_t *context)
 {
     if (identity_is_mpis()) {
         freeze_mpi_thread(slot, context);
-    } else if (half_thread.inside_mpi || clocks_are_being_read(context_instruction(context))) {
-        answer(slot, SLOT_RUNNING);
-    } else {
-        freeze_program_thread(slot, context);
+        return NULL;
     }
+    struct abandonable_call *call = abandon_call_under_way();
+    bool is_safe =
+        call ? half_thread.inside_mpi && interruption_found_in_mpi_alone(context, &slot->call)
+             : !half_thread.inside_mpi;
+    if (!is_safe || clocks_are_being_read(context_instruction(context))) {
+        answer(slot, SLOT_RUNNING);
+        return NULL;
+    }
+    if (!freeze_program_thread(slot, context)) {
+        return NULL;
+    }
+    half_thread.inside_mpi = false;
+    return call;
+}
+
+/* The same for one of the program's that is in the lower half. An image has it in the upper. */
+static SWITCHES_TLS struct abandonable_call *
+freeze_descended_thread(struct slot *slot, const ucontext_t *context, uintptr_t upper)
+{
+    uintptr_t lower = machine_thread_pointer();
+    machine_set_thread_pointer(upper, half_lower()->switches_directly);
+    struct abandonable_call *call = freeze_upper_thread(slot, context);
+    if (!call) {
+        machine_set_thread_pointer(lower, half_lower()->switches_directly);
+    }
+    return call;
 }
 
 static long send_request(pid_t tid, int slot_index)
@@ -232,7 +264,7 @@ static __attribute__((noinline)) bool puts_off(const struct slot *slot)
     return changes_defer(repeat_request, (int)(slot - freezer.slots));
 }
 
-static void on_signal(int number, siginfo_t *info, void *context)
+static SWITCHES_TLS void on_signal(int number, siginfo_t *info, void *context)
 {
     if (info->si_code != SI_QUEUE) {
         if (signals_is_handler(freezer.glibc_action.handler)) {
@@ -248,14 +280,19 @@ static void on_signal(int number, siginfo_t *info, void *context)
     bool is_asked = !is_put_off && atomic_compare_exchange_strong(&slot->request, &tid, 0);
     struct blocked_call call = slot->call;
     unsigned era = register_state_era();
+    struct abandonable_call *abandoned = NULL;
     if (is_asked && is_upper) {
-        freeze_upper_thread(slot, context);
+        abandoned = freeze_upper_thread(slot, context);
     } else if (is_asked && !upper) {
         freeze_mpi_thread(slot, context);
     } else if (is_asked) {
-        answer(slot, SLOT_RUNNING);
+        abandoned = freeze_descended_thread(slot, context, upper);
     }
-    interruption_undo(context, &call, is_upper);
+    if (abandoned) {
+        context_divert(context, abandon_return_to_entry, abandoned);
+    } else {
+        interruption_undo(context, &call, is_upper);
+    }
     register_state_adapt(context, era);
 }
 

@@ -70,6 +70,19 @@ bool interruption_found_idle(const ucontext_t *context, const struct blocked_cal
     return number >= 0;
 }
 
+bool interruption_found_in_mpi_alone(const ucontext_t *context, const struct blocked_call *call)
+{
+    /* A rank that shares its core is nearly always met in one of these. */
+    static const long polls[] = {SYS_sched_yield, SYS_poll, SYS_epoll_wait, SYS_epoll_pwait};
+    uintptr_t instruction = context_instruction(context);
+    if (!glibc_has_code_at(instruction)) {
+        return !glibc_is_like_code_at(instruction);
+    }
+    return interruption_found_idle(context, call) ||
+           (context_call_has_returned(context) &&
+            context_guess_call(context, polls, COUNT_OF(polls)) >= 0);
+}
+
 /* The argument after the span is where the kernel puts what is left of it. */
 static void shorten_sleep(ucontext_t *context, size_t span_index)
 {

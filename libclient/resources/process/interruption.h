@@ -23,5 +23,8 @@ struct blocked_call interruption_foresee(pid_t tid);
 /* Whether the thread was waiting for something other than a lock. */
 bool interruption_found_idle(const ucontext_t *context, const struct blocked_call *call);
 
+/* Whether a thread inside the MPI holds no lock but the MPI's, so that its call can be dropped. */
+bool interruption_found_in_mpi_alone(const ucontext_t *context, const struct blocked_call *call);
+
 /* `is_programs` says that the thread is in the program's half, so that its TLS can be used. */
 void interruption_undo(ucontext_t *context, const struct blocked_call *call, bool is_programs);

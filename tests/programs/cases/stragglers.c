@@ -135,14 +135,16 @@ static void root_has_run_ahead_and_freed(void)
     pause_polling();
 }
 
-static void receiver_outside_with_message_to_drain(void)
+static void receiver_out_of_reach(void)
 {
     if (world_rank == SENDER) {
         post(MPI_COMM_WORLD, RECEIVER, TAG, 1, SMALL);
     }
     if (world_rank == RECEIVER) {
         expect_timeout("");
+        go_out_of_reach();
         pause_outside();
+        come_within_reach();
     } else {
         pause_polling();
     }
@@ -166,6 +168,9 @@ static void meet_a_rank_that_has_yet_to_drain(const char *function, bool from_gr
     if (world_rank == OTHER_SENDER) {
         MPI_Isend(case_payload(1, LARGE), LARGE, MPI_INT, BYSTANDER, TAG, twin, &large_send);
     }
+    if (world_rank == BYSTANDER) {
+        go_out_of_reach();
+    }
     expect_timeout("");
     (world_rank == BYSTANDER ? pause_outside : pause_polling)();
     expect_timeout("");
@@ -173,6 +178,9 @@ static void meet_a_rank_that_has_yet_to_drain(const char *function, bool from_gr
         pause_inside(function);
     } else {
         (world_rank == BYSTANDER ? pause_outside : pause_polling)();
+    }
+    if (world_rank == BYSTANDER) {
+        come_within_reach();
     }
     if (world_rank == 0 || world_rank == BYSTANDER) {
         MPI_Comm comm;
@@ -219,7 +227,7 @@ const struct test_case straggler_cases[] = {
     CASE(nonblocking_started_by_some),
     CASE(different_persistent_ones_started),
     CASE(root_has_run_ahead_and_freed),
-    CASE(receiver_outside_with_message_to_drain),
+    CASE(receiver_out_of_reach),
     END_OF_CASES,
 };
 

@@ -1,8 +1,11 @@
 /* Collectives on random teams. Nonblocking and persistent ones stay open across steps. */
 #include "tests/programs/random/engine.h"
 
+#include <unistd.h>
+
 enum {
-    MAX_SEED = 1 << 20
+    MAX_SEED = 1 << 20,
+    LATENESS_US = 100000,
 };
 
 static struct collective_plan draw_plan(struct engine *engine, const struct team *team,
@@ -16,6 +19,7 @@ static struct collective_plan draw_plan(struct engine *engine, const struct team
     plan.root = draw(engine, team->size);
     plan.count = 1 + draw(engine, one_in(engine, 8) ? 5000 : 20);
     plan.user_operation = one_in(engine, 2);
+    plan.in_place = one_in(engine, 2);
     return plan;
 }
 
@@ -127,4 +131,23 @@ void collectives_leave_team(struct engine *engine, const struct team *team)
             discard(open);
         }
     }
+}
+
+/* A round must drain for whoever comes late, and may abandon the others' call if they are idle. */
+void step_late_collective(struct engine *engine)
+{
+    if (!one_in(engine, 4)) {
+        for (int i = 0; i < TEAM_COUNT; i++) {
+            collectives_leave_team(engine, &engine->teams[i]);
+            transfers_leave_team(engine, &engine->teams[i]);
+        }
+        transfers_complete_all(engine);
+    }
+    if (draw(engine, world_size) == world_rank) {
+        usleep(LATENESS_US);
+    }
+    step_collective(engine);
+    int sum = 1;
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, engine->control);
+    CHECK_EQUAL(sum, world_size);
 }

@@ -114,6 +114,7 @@ void transfers_complete_all(struct engine *engine);
 
 /* collectives.c */
 void step_collective(struct engine *engine);
+void step_late_collective(struct engine *engine);
 void step_open_collective(struct engine *engine);
 /* Finishes and frees the team's nonblocking and persistent collectives. */
 void collectives_leave_team(struct engine *engine, const struct team *team);

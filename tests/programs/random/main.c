@@ -3,11 +3,12 @@
  * The checksum that it prints depends only on the seed, the steps, the ranks and the options.
  *
  *     random [--seed N] [--steps N] [--pause-every STEPS] [--threads N] [--io] [--onlooker]
- *            [--windows | --shared-windows]
+ *            [--windows | --shared-windows] [--stragglers]
  *
  * Without --steps it runs until the driver says stop. An onlooker is a thread that makes only those
  * calls which programs make from any thread, at any thread level. With --shared-windows some of the
- * windows are shared ones, so all ranks must be on one node.
+ * windows are shared ones, so all ranks must be on one node. With --stragglers, ranks often come
+ * late to a collective.
  */
 #include "tests/programs/random/engine.h"
 #include "tests/programs/support/pause.h"
@@ -24,6 +25,7 @@
 enum {
     STEPS_PER_LAP = 200,
     BUFFER_BYTES_PER_ENGINE = 2 << 20,
+    STEPS_PER_STRAGGLER = 40,
     MAX_THREADS = 8,
     ONLOOKER_INTERVAL_US = 100,
 };
@@ -37,6 +39,7 @@ static struct {
     bool onlooker;
     bool windows;
     bool shared_windows;
+    bool stragglers;
 } options = {.seed = 1, .steps = LONG_MAX, .threads = 1};
 
 static const struct {
@@ -71,6 +74,9 @@ static void run_step(struct engine *engine)
     step_kinds[kind].run(engine);
     if (engine->windows != NULL && one_in(engine, 2)) {
         step_window(engine);
+    }
+    if (options.stragglers && one_in(engine, STEPS_PER_STRAGGLER)) {
+        step_late_collective(engine);
     }
     engine->step++;
 }
@@ -182,6 +188,7 @@ static void parse_options(int argc, char **argv)
         {"onlooker", no_argument, NULL, 'o'},
         {"windows", no_argument, NULL, 'w'},
         {"shared-windows", no_argument, NULL, 'W'},
+        {"stragglers", no_argument, NULL, 'l'},
         {0},
     };
     for (int letter; (letter = getopt_long(argc, argv, "", known, NULL)) != -1;) {
@@ -209,6 +216,9 @@ static void parse_options(int argc, char **argv)
             break;
         case 'W':
             options.shared_windows = true;
+            break;
+        case 'l':
+            options.stragglers = true;
             break;
         default:
             CHECK_FAIL("wrong usage");

@@ -172,6 +172,20 @@ static void lay_out(struct collective *call, struct side *side)
          ? MPI_##nonblocking_name(__VA_ARGS__, call->comm, &call->request)  \
          : PERSISTENT(name)(__VA_ARGS__, call->comm, MPI_INFO_NULL, &call->request))
 
+static bool is_in_place(const struct collective *call)
+{
+    enum collective_kind kind = call->plan.kind;
+    bool allows = (call->traits & COMBINED) || kind == GATHER || kind == GATHERV ||
+                  kind == ALLGATHER || kind == ALLGATHERV || kind == ALLTOALL;
+    return call->plan.in_place && call->plan.form == FORM_BLOCKING && allows &&
+           (!(call->traits & TO_ROOT) || call->rank == call->plan.root);
+}
+
+static const void *source(const struct collective *call)
+{
+    return is_in_place(call) ? MPI_IN_PLACE : call->out.values;
+}
+
 static int call_barrier(struct collective *call)
 {
     if (call->plan.form == FORM_BLOCKING) {
@@ -193,10 +207,10 @@ static int call_rooted(struct collective *call)
     case BCAST:
         return IN_FORM(Bcast, Ibcast, in->values, count, MPI_INT, root);
     case GATHER:
-        return IN_FORM(Gather, Igather, out->values, count, MPI_INT, in->values, count, MPI_INT,
+        return IN_FORM(Gather, Igather, source(call), count, MPI_INT, in->values, count, MPI_INT,
                        root);
     case GATHERV:
-        return IN_FORM(Gatherv, Igatherv, out->values, out->counts[root], MPI_INT, in->values,
+        return IN_FORM(Gatherv, Igatherv, source(call), out->counts[root], MPI_INT, in->values,
                        in->counts, in->offsets, MPI_INT, root);
     case SCATTER:
         return IN_FORM(Scatter, Iscatter, out->values, count, MPI_INT, in->values, count, MPI_INT,
@@ -214,13 +228,13 @@ static int call_all_to_all(struct collective *call)
     int count = call->plan.count;
     switch (call->plan.kind) {
     case ALLGATHER:
-        return IN_FORM(Allgather, Iallgather, out->values, count, MPI_INT, in->values, count,
+        return IN_FORM(Allgather, Iallgather, source(call), count, MPI_INT, in->values, count,
                        MPI_INT);
     case ALLGATHERV:
-        return IN_FORM(Allgatherv, Iallgatherv, out->values, out->counts[0], MPI_INT, in->values,
+        return IN_FORM(Allgatherv, Iallgatherv, source(call), out->counts[0], MPI_INT, in->values,
                        in->counts, in->offsets, MPI_INT);
     case ALLTOALL:
-        return IN_FORM(Alltoall, Ialltoall, out->values, count, MPI_INT, in->values, count,
+        return IN_FORM(Alltoall, Ialltoall, source(call), count, MPI_INT, in->values, count,
                        MPI_INT);
     case ALLTOALLV:
         return IN_FORM(Alltoallv, Ialltoallv, out->values, out->counts, out->offsets, MPI_INT,
@@ -233,7 +247,7 @@ static int call_all_to_all(struct collective *call)
 
 static int call_reduction(struct collective *call, MPI_Op op)
 {
-    const int *out = call->out.values;
+    const void *out = source(call);
     int *in = call->in.values;
     int count = call->plan.count;
     switch (call->plan.kind) {
@@ -345,6 +359,24 @@ static void write_block(const struct collective *call, int *values, int from, in
     }
 }
 
+static void place_input(struct collective *call)
+{
+    const struct side *out = &call->out;
+    bool is_laid_out = !(call->traits & (PERSONAL | COMBINED));
+    int last = out->peer_count - 1;
+    int length = call->traits & PERSONAL ? out->offsets[last] + out->counts[last] : out->counts[0];
+    memcpy(call->in.values + (is_laid_out ? call->in.offsets[call->rank] : 0), out->values,
+           length * sizeof(int));
+}
+
+/* What lies past a reduction's result is undefined. */
+static void clear_rest_of_input(struct collective *call)
+{
+    for (int i = block_length(call, 0, call->rank); i < call->capacity; i++) {
+        call->in.values[i] = UNTOUCHED;
+    }
+}
+
 void collective_start(struct collective *call, int seed)
 {
     call->seed = seed;
@@ -360,8 +392,14 @@ void collective_start(struct collective *call, int seed)
         bool broadcasts = call->plan.kind == BCAST && call->rank == call->plan.root;
         write_block(call, broadcasts ? call->in.values : call->out.values, call->rank, 0);
     }
+    if (is_in_place(call)) {
+        place_input(call);
+    }
     bool persistent = call->plan.form == FORM_PERSISTENT;
     CHECK_EQUAL(persistent ? MPI_Start(&call->request) : call_mpi(call), MPI_SUCCESS);
+    if (is_in_place(call) && (call->traits & COMBINED) && (call->traits & PERSONAL)) {
+        clear_rest_of_input(call);
+    }
 }
 
 static void complete(struct collective *call, enum completion how)

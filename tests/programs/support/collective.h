@@ -49,6 +49,7 @@ struct collective_plan {
     int count; /* of integers in a block; the "v" and "w" kinds vary it a little */
     /* MPI_SUM if false. Else an operation that does not commute, freed while still in use. */
     bool user_operation;
+    bool in_place; /* heeded by the blocking form of those kinds that gather or combine */
 };
 
 struct collective;

@@ -22,7 +22,6 @@
 enum {
     POLL_INTERVAL_US = 500,
     UNUSED_TAG = 32767,
-    SPOILER_TAG = 32766
 };
 
 struct expectation {
@@ -34,6 +33,12 @@ struct expectation {
 static const struct expectation success = {.outcome = "ok", .culprit = ""};
 static struct expectation expected = {.outcome = "ok", .culprit = ""};
 static int pause_number;
+
+static struct {
+    MPI_Op op;
+    MPI_Request request;
+    int value;
+} reduction;
 
 static const char *test_directory(void)
 {
@@ -114,18 +119,36 @@ static void wait_for_driver(const char *word, bool polling)
     }
 }
 
-/*
- * Stays outside MPI with a message to drain. A round then fails as late as it can: in the drain,
- * when the other ranks have filled their stashes.
- */
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is MPI's
+static void keep_result(void *input, void *in_out, int *length, MPI_Datatype *datatype)
+{
+    (void)input;
+    (void)in_out;
+    (void)length;
+    (void)datatype;
+}
+
+/* The agent does not drain beside a thread that computes, if that might call our function. */
+void go_out_of_reach(void)
+{
+    MPI_Op_create(keep_result, true, &reduction.op);
+    MPI_Iallreduce(MPI_IN_PLACE, &reduction.value, 1, MPI_INT, reduction.op, MPI_COMM_SELF,
+                   &reduction.request);
+}
+
+void come_within_reach(void)
+{
+    MPI_Wait(&reduction.request, MPI_STATUS_IGNORE);
+    MPI_Op_free(&reduction.op);
+}
+
+/* A round then fails as late as it can: in the drain, when the others have filled their stashes. */
 static void spoil_rounds(void)
 {
-    MPI_Request request;
-    MPI_Isend(NULL, 0, MPI_BYTE, 0, SPOILER_TAG, MPI_COMM_SELF, &request);
+    go_out_of_reach();
     announce("spoiling");
     wait_for_driver("relent", false);
-    MPI_Recv(NULL, 0, MPI_BYTE, 0, SPOILER_TAG, MPI_COMM_SELF, MPI_STATUS_IGNORE);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    come_within_reach();
 }
 
 void pause_polling(void)

@@ -20,6 +20,10 @@ void pause_polling(void);
 /* Waits without calling MPI. */
 void pause_outside(void);
 
+/* Between these two, no round can drain this rank while it is outside MPI. */
+void go_out_of_reach(void);
+void come_within_reach(void);
+
 /*
  * Does not wait: the caller goes on to block in this MPI function, until a rank that does wait
  * releases it. The driver acts once the rank is in there.

@@ -14,7 +14,7 @@ static void begin(void)
 {
     alignment_clear(&alignment);
     now_ns = NS_PER_S;
-    alignment_init(&alignment, 0, now_ns);
+    alignment_init(&alignment, 0, 0, now_ns);
 }
 
 /* Two nodes, each with one member of the communicator. */

@@ -97,6 +97,7 @@ json_t *round_json(const Wire__RoundResult *round)
     json_object_set_new(object, "exchange", json_text(exchange_wording(round->exchange).key));
     json_object_set_new(object, "drained_messages", json_count(round->drained_messages));
     json_object_set_new(object, "drained_bytes", json_count(round->drained_bytes));
+    json_object_set_new(object, "abandoned", json_boolean(round->abandoned));
     json_object_set_new(object, "snapshot", json_count_or_null(round->snapshot));
     json_object_set_new(object, "snapshot_bytes",
                         round->snapshot > 0 ? json_count(round->snapshot_bytes) : json_null());
