@@ -82,21 +82,16 @@ ALWAYS_INLINE bool repeatable_leave(struct repeatable *repeatable)
     return false;
 }
 
-/* Nothing that is changed after the _setjmp() is read again before it is set anew. */
-#if !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wclobbered"
-#endif
-
 /* Counts the collective and runs `statement`, in which handles are to be translated. */
-#define REPEATABLE_RUN(repeatable, context, statement) \
-    do {                                               \
-        repeatable_enter(repeatable, context);         \
-        if (_setjmp((repeatable)->call.entry) == 0) {  \
-            if ((repeatable)->can_repeat) {            \
-                abandon_offer(&(repeatable)->call);    \
-            }                                          \
-            statement;                                 \
-        }                                              \
+#define REPEATABLE_RUN(repeatable, context, statement)         \
+    do {                                                       \
+        repeatable_enter(repeatable, context);                 \
+        if (__builtin_setjmp((repeatable)->call.entry) == 0) { \
+            if ((repeatable)->can_repeat) {                    \
+                abandon_offer(&(repeatable)->call);            \
+            }                                                  \
+            statement;                                         \
+        }                                                      \
     } while (UNLIKELY(repeatable_leave(repeatable)))
 
 /* The same for a recorded call, which it takes over. */

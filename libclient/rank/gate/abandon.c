@@ -68,5 +68,5 @@ void abandon_return_to_entry(void *call)
 {
     /* libc allows cancellation at any instruction while a thread is in a call such as poll(). */
     pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, NULL);
-    _longjmp(((struct abandonable_call *)call)->entry, 1);
+    __builtin_longjmp(((struct abandonable_call *)call)->entry, 1);
 }

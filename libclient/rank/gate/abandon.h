@@ -8,15 +8,14 @@
  */
 #pragma once
 
-#include <setjmp.h>
-
 #include "libclient/rank/gate/align.h"
 
 /* It lies on the stack of the thread that makes the call. */
 struct abandonable_call {
     struct collective_counter *counter;
     bool must_repeat; /* the agent of a restored process sets it */
-    jmp_buf entry;    /* where a thread that was saved inside the transport goes on */
+    /* For __builtin_setjmp(), which costs a small collective less than libc's would. */
+    void *entry[5];
 };
 
 /* After align_admit(), and with `entry` set. */
