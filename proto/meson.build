@@ -3,7 +3,8 @@ protoc = find_program('protoc-c', 'protoc')
 
 proto_sources = []
 proto_headers = []
-foreach name : ['round', 'profile', 'control', 'notice', 'telemetry', 'wire', 'link', 'snapshot']
+proto_names = ['round', 'profile', 'control', 'notice', 'telemetry', 'wire', 'link', 'snapshot', 'mover']
+foreach name : proto_names
   generated = custom_target(
     name + '.pb-c',
     input: name + '.proto',

@@ -7,6 +7,8 @@
 
 #include "common/settings/option.h"
 
+#define MOST_REDUNDANCY 8
+
 enum setting {
     /* The options of exec, in the order of its help. */
     SETTING_NAME,
@@ -18,6 +20,9 @@ enum setting {
     SETTING_SYNC,
     SETTING_INCREMENTAL,
     SETTING_COMPRESS,
+    SETTING_LOCAL_DIR,
+    SETTING_FLUSH,
+    SETTING_REDUNDANCY,
     SETTING_FILE_LIMIT,
     SETTING_LEAVE,
     SETTING_OUTPUT,

@@ -2,11 +2,12 @@ checkpoint_dep = declare_dependency(
   link_whole: static_library(
     'checkpoint',
     'core/directory.c',
+    'core/local_tier.c',
+    'core/staging.c',
     'regions/choice.c',
     'regions/region_writer.c',
     'regions/registry.c',
     'regions/restore.c',
-    'regions/staging.c',
     'saver.c',
     dependencies: proto_dep,
     pic: true,
@@ -23,7 +24,9 @@ if has_images
   image_lib = static_library(
     'image',
     'image/capture.c',
+    'image/churn.c',
     'image/imager.c',
+    'image/precopy.c',
     'image/writer.c',
     first_mpi_sources,
     resource_sources,

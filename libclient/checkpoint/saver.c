@@ -6,10 +6,14 @@
 
 #include "common/memory.h"
 #include "libclient/checkpoint/core/directory.h"
+#include "libclient/checkpoint/core/local_tier.h"
+#include "libclient/checkpoint/core/staging.h"
 #include "libclient/checkpoint/image/imager.h"
 #include "libclient/checkpoint/regions/region_writer.h"
+#include "libclient/checkpoint/regions/registry.h"
 #include "libclient/checkpoint/regions/restore.h"
-#include "libclient/checkpoint/regions/staging.h"
+#include "libclient/platform/thread.h"
+#include "libclient/rank/agent/session.h"
 #include "libclient/rank/gate/safepoint.h"
 #include "libclient/steps/keeper_link.h"
 #include "libclient/store/attachments.h"
@@ -23,6 +27,12 @@ static struct {
     uint64_t snapshot;
     ProtobufCBinaryData packed;
 } attached = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+/* Page faults, which are most of what a fork costs, show as the process's time in the kernel. */
+static struct {
+    uint64_t began_system_ns;
+    uint64_t background_ns;
+} cost;
 
 void snapshot_allow_regions(void)
 {
@@ -42,6 +52,12 @@ static int open_saver(const struct saver_job *job, struct saver_ticket *ticket,
     return directory_open(job, ticket, restored_from, error);
 }
 
+static bool choose_start(uint64_t *snapshot)
+{
+    local_tier_join();
+    return restore_choose(snapshot);
+}
+
 static bool find_blocker(struct error *reason)
 {
     if (safepoints_are_enabled() || restore_is_expected()) {
@@ -59,11 +75,24 @@ static bool has_young_child(void)
     return !no_images.text[0] && imager_saver()->has_young_child();
 }
 
+static void set_purpose(bool stays_still)
+{
+    directory.stays_still = stays_still;
+}
+
 static void prefault(uint64_t deadline_ns)
 {
+    cost.began_system_ns = process_system_ns();
     if (safepoints_are_enabled()) {
-        staging_prepare(deadline_ns);
+        staging_prepare(registry_total_bytes(), deadline_ns);
+    } else if (!no_images.text[0]) {
+        imager_saver()->prefault(deadline_ns);
     }
+}
+
+static uint64_t background_ns(void)
+{
+    return cost.background_ns;
 }
 
 static void adopt_thread(void)
@@ -100,10 +129,12 @@ static void thaw(void)
 }
 
 static uint64_t capturing;
+static uint64_t shared_round; /* the last that wrote straight to the snapshot directory */
 
 static enum capture_result capture(uint64_t snapshot, struct error *error)
 {
     capturing = snapshot;
+    shared_round = local_tier_is_used() ? 0 : session.last_round;
     keeper_tell(KEEPER_CAPTURED, snapshot);
     if (safepoints_are_enabled()) {
         directory.kind = STORE__KIND__KIND_REGIONS;
@@ -117,6 +148,9 @@ static enum capture_result capture(uint64_t snapshot, struct error *error)
 
 static int writer_fd(void)
 {
+    if (local_tier_fd() >= 0) {
+        return local_tier_fd();
+    }
     return region_writer_is_busy() ? region_writer_fd() : imager_saver()->writer_fd();
 }
 
@@ -135,11 +169,12 @@ static int add_attachments(ProtobufCBinaryData *entry, struct error *error)
     return has_room ? 0 : NO_MEMORY(error, "to list the program's files");
 }
 
-static int poll_writer(struct save_status *status, struct error *error)
+static int poll_own_file(struct save_status *status, struct error *error)
 {
     int result = region_writer_is_busy() ? region_writer_poll(status, error)
                                          : imager_saver()->poll_writer(status, error);
     if (result > 0) {
+        cost.background_ns = directory.writer_cpu_ns + process_system_ns() - cost.began_system_ns;
         keeper_tell(KEEPER_SAVED, capturing);
     }
     if (result > 0 && add_attachments(&status->part.entry, error) < 0) {
@@ -148,11 +183,25 @@ static int poll_writer(struct save_status *status, struct error *error)
     return result;
 }
 
+static int poll_writer(struct save_status *status, struct error *error)
+{
+    int result = local_tier_fd() >= 0 ? 1 : poll_own_file(status, error);
+    return result > 0 ? local_tier_protect(capturing, error) : result;
+}
+
+static void leave(void)
+{
+    if (shared_round == session.last_round) {
+        local_tier_leave();
+    }
+}
+
 static void abandon(void)
 {
-    staging_drop();
+    local_tier_abandon();
     region_writer_abandon();
     imager_saver()->abandon();
+    staging_drop();
     directory_discard();
 }
 
@@ -182,11 +231,13 @@ const struct saver *snapshot_saver(void)
 {
     static const struct saver saver = {
         .open = open_saver,
-        .choose_start = restore_choose,
+        .choose_start = choose_start,
         .find_blocker = find_blocker,
         .has_young_child = has_young_child,
         .prepare = directory_prepare,
+        .set_purpose = set_purpose,
         .prefault = prefault,
+        .background_ns = background_ns,
         .adopt_thread = adopt_thread,
         .set_deadline = set_deadline,
         .freeze = freeze,
@@ -197,6 +248,7 @@ const struct saver *snapshot_saver(void)
         .poll_writer = poll_writer,
         .commit = directory_commit,
         .abandon = abandon,
+        .leave = leave,
         .open_files = open_files,
         .seal_files = seal_files,
         .find_files = find_files,

@@ -8,6 +8,7 @@
 #include "common/settings/settings.h"
 #include "common/text.h"
 #include "libclient/journal/core/journals.h"
+#include "libclient/launch/recovery.h"
 #include "libclient/launch/relocation.h"
 #include "libclient/platform/io.h"
 #include "libclient/store/attachments.h"
@@ -15,6 +16,7 @@
 #include "libclient/store/commit.h"
 #include "libclient/store/lock.h"
 #include "libclient/store/manifest.h"
+#include "libclient/tier/parts.h"
 
 #define OTHER_JOB_REMEDY "give another --dir, or --fresh to start over"
 
@@ -148,13 +150,11 @@ bool candidate_open_part(const struct candidates *candidates, struct candidate *
         return false;
     }
     struct part_reader *reader = &candidate->reader;
-    struct path path =
-        store_part_path(candidates->directory, candidate->id, SNAPSHOT_COMMITTED, rank);
-    int result =
-        part_reader_open(reader, path.text, candidate->manifest->parts[rank], &candidate->problem);
+    int result = (candidates->needs_only_index ? parts_open_index : parts_open)(
+        reader, candidates->directory, candidate->manifest, rank, &candidate->problem);
     if (result == 0 && (reader->index->rank != rank || reader->index->snapshot != candidate->id)) {
         result =
-            DAMAGED(&candidate->problem, "%s is damaged: it is not this rank's file", path.text);
+            DAMAGED(&candidate->problem, "%s is damaged: it is not this rank's file", reader->path);
     }
     return candidate_judge(candidate, result);
 }
@@ -235,7 +235,7 @@ static int check(const struct candidates *candidates, uint32_t ranks, struct can
 static enum verdict load(struct candidates *candidates, const struct consensus_ops *consensus,
                          struct candidate *candidate)
 {
-    bool was_good = candidate->is_good;
+    bool was_good = recovery_run(candidates, consensus, candidate) && candidate->is_good;
     for (unsigned try = 0; was_good && candidate_deserves_try(candidate, try); try++) {
         if (try > 0 && consensus->unload) {
             consensus->unload();

@@ -24,6 +24,7 @@ struct candidates {
     const char *directory;
     Store__Kind kind; /* that the caller can restore */
     uint32_t rank;
+    bool needs_only_index;                  /* of a rank's file, for now */
     struct candidate items[MAX_CANDIDATES]; /* newest first */
     size_t count;
 };

@@ -6,9 +6,10 @@ launch_lib = static_library(
   'exits.c',
   'launch.c',
   'occupancy.c',
+  'recovery.c',
   'relocation.c',
   'scratch_history.c',
-  dependencies: journal_dep,
+  dependencies: [journal_dep, tier_dep],
   pic: true,
 )
-launch_dep = declare_dependency(link_with: launch_lib, dependencies: journal_dep)
+launch_dep = declare_dependency(link_with: launch_lib, dependencies: [journal_dep, tier_dep])

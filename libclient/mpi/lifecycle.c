@@ -38,15 +38,21 @@ static int broadcast(void *bytes, size_t size, int root, struct error *error)
     return result == MPI_SUCCESS ? 0 : job_describe_error(result, "MPI_Bcast", error);
 }
 
+static int gather(uint64_t *by_rank, int ranks, struct error *error)
+{
+    int result = job_maximum(job.everyone, by_rank, ranks);
+    return result == MPI_SUCCESS ? 0 : job_describe_error(result, "MPI_Allreduce", error);
+}
+
 static int maximum(uint64_t *value, struct error *error)
 {
-    int result = job_maximum(job.everyone, value, 1);
-    return result == MPI_SUCCESS ? 0 : job_describe_error(result, "MPI_Allreduce", error);
+    return gather(value, 1, error);
 }
 
 static const struct transport transport = {
     .broadcast = broadcast,
     .maximum = maximum,
+    .gather = gather,
     .is_needless = drain_is_needless,
     .advance = drain_advance,
     .allows_stand_in = drain_allows_stand_in,

@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/memory.h"
 #include "libclient/platform/procfs.h"
 
 enum {
@@ -52,11 +53,26 @@ static uint64_t stat_field(const struct child_stat *stat, int number)
     return space ? strtoull(space, NULL, 10) : 0;
 }
 
+bool child_is_helper(const char *name)
+{
+    static const char *const helpers[] = {"ckptd", "ckpt-heartbeat", "ckpt-mover", "ckpt-sweeper"};
+    for (size_t i = 0; i < COUNT_OF(helpers); i++) {
+        if (strcmp(name, helpers[i]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool is_ckptds_own(int pid)
 {
     struct child_stat stat = read_stat(pid);
-    return stat_field(&stat, FIELD_SESSION) == (uint64_t)pid &&
-           (strstr(stat.text, " (ckptd) ") || strstr(stat.text, " (ckpt-heartbeat) "));
+    char *name = strchr(stat.text, '(');
+    if (!name || stat_field(&stat, FIELD_SESSION) != (uint64_t)pid) {
+        return false;
+    }
+    *strchrnul(name, ')') = '\0';
+    return child_is_helper(name + 1);
 }
 
 bool child_is_young(int pid)

@@ -17,3 +17,6 @@ int children_each(int (*visit)(int pid, void *context), void *context, struct er
 
 /* Also true of one whose age cannot be told. */
 bool child_is_young(int pid);
+
+/* Whether a process of this name is one that ckptd starts beside a job. */
+bool child_is_helper(const char *name);

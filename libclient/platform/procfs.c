@@ -141,12 +141,16 @@ static void parse_heading(char *line, struct mapping *mapping)
     mapping->inode = strtoull(line, &line, 10);
     copy_path(mapping->path, line + strspn(line, " "));
     mapping->has_private_pages = false;
+    mapping->anonymous_bytes = 0;
+    mapping->may_fault = false;
 }
 
 /* Returns whether it was the mapping's last line. */
 static bool parse_detail(const char *line, struct mapping *mapping)
 {
-    if (procfs_field(line, "Anonymous:", 0) || procfs_field(line, "Swap:", 0) ||
+    mapping->anonymous_bytes += procfs_field(line, "Anonymous:", 0) << 10;
+    mapping->may_fault |= procfs_field(line, "ProtectionKey:", 0) != 0;
+    if (mapping->anonymous_bytes > 0 || procfs_field(line, "Swap:", 0) ||
         procfs_field(line, "Private_Hugetlb:", 0) || procfs_field(line, "Shared_Hugetlb:", 0)) {
         mapping->has_private_pages = true;
     }
@@ -159,6 +163,8 @@ static bool parse_detail(const char *line, struct mapping *mapping)
      */
     mapping->is_wiped_on_fork = strstr(line, " wf") && !strstr(line, " dp");
     mapping->has_private_pages |= strstr(line, " gu") != NULL; /* guards */
+    mapping->may_fault |= strstr(line, " gu") || strstr(line, " um");
+    mapping->is_unforkable = strstr(line, " dc") != NULL;
     mapping->is_marked = strstr(line, " " LOWER_HALF_VM_FLAG) != NULL;
     return true;
 }

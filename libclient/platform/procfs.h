@@ -53,10 +53,13 @@ struct mapping {
     char path[PATH_MAX];
 
     /* Only with details. */
+    uint64_t anonymous_bytes; /* that are resident */
     bool has_private_pages;
     bool grows_down;
     bool huge_pages;
     bool is_wiped_on_fork;
+    bool is_unforkable;
+    bool may_fault; /* though it is readable: it has guards, a protection key or a userfaultfd */
     bool is_marked; /* as the MPI's: see lower_half.h */
 };
 

@@ -5,6 +5,7 @@
 
 /*
  * The program gets a session of its own, /dev/null for its streams, `passed_fd` as descriptor 3 and
- * no other. It is not the caller's child, so it shows in neither wait() nor SIGCHLD.
+ * no other; a negative one passes none. It is not the caller's child, so it shows in neither wait()
+ * nor SIGCHLD.
  */
 int spawn_detached(const char *const arguments[], int passed_fd, struct error *error);

@@ -83,6 +83,7 @@ static const Store__Manifest *find_guide(void)
 
 static int reserve(char **argv, struct error *error)
 {
+    candidates.needs_only_index = true;
     for (size_t i = 0; i < candidates.count; i++) {
         struct candidate *candidate = &candidates.items[i];
         const Store__Image *image = NULL;
@@ -96,6 +97,7 @@ static int reserve(char **argv, struct error *error)
         }
         part_reader_close(&candidate->reader);
     }
+    candidates.needs_only_index = false;
     int result = addresses_reserve(argv, error);
     return result < 0 ? result : numbers_reserve(error);
 }

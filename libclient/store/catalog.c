@@ -10,12 +10,13 @@
 
 #include "common/memory.h"
 #include "common/path.h"
+#include "common/text.h"
 #include "libclient/platform/io.h"
 #include "libclient/store/lock.h"
 #include "libclient/store/manifest.h"
+#include "libclient/store/spool.h"
 
 #define MANIFEST_NAME "manifest"
-#define PART_PREFIX "rank-"
 #define COPY_MARK_PREFIX "copy-"
 #define ID_FORMAT "%06" PRIu64
 #define MAX_ID UINT64_C(999999999999999)
@@ -54,11 +55,30 @@ struct path store_snapshot_path(const char *directory, uint64_t id, enum snapsho
     return path_format("%s/" ID_FORMAT "%s", directory, id, suffixes[state]);
 }
 
+static struct path place_part(struct path folder, uint32_t rank, bool has_rank_folders)
+{
+    if (has_rank_folders && rank >= RANKS_PER_FOLDER) {
+        folder = path_format("%s/" RANK_FOLDER_PREFIX "%06" PRIu32, folder.text,
+                             rank - rank % RANKS_PER_FOLDER);
+    }
+    return path_format("%s/" PART_PREFIX "%06" PRIu32, folder.text, rank);
+}
+
 struct path store_part_path(const char *directory, uint64_t id, enum snapshot_state state,
                             uint32_t rank)
 {
-    struct path snapshot = store_snapshot_path(directory, id, state);
-    return path_format("%s/" PART_PREFIX "%06" PRIu32, snapshot.text, rank);
+    return place_part(store_snapshot_path(directory, id, state), rank, true);
+}
+
+struct path store_find_part(const char *directory, const Store__Manifest *manifest, uint32_t rank)
+{
+    struct path snapshot = store_snapshot_path(directory, manifest->id, SNAPSHOT_COMMITTED);
+    return place_part(snapshot, rank, manifest->has_rank_folders);
+}
+
+struct path store_index_path(const char *part_path)
+{
+    return path_format("%s" INDEX_SUFFIX, part_path);
 }
 
 struct path store_copy_mark_path(const char *directory, uint64_t id, enum snapshot_state state,
@@ -129,12 +149,17 @@ bool store_is_own_file(const char *name)
         /* A copy's name begins with a hash of 128 bits. */
         return strspn(name + strlen(COPY_MARK_PREFIX), "0123456789abcdef") == 32;
     }
-    if (strncmp(name, PART_PREFIX, strlen(PART_PREFIX)) != 0) {
+    if (!text_starts_with(name, PART_PREFIX) && !text_starts_with(name, PARITY_PREFIX) &&
+        !text_starts_with(name, POST_PREFIX)) {
         return strcmp(name, MANIFEST_NAME) == 0;
     }
-    /* The rank, and for a link to a base, a dot and that snapshot's id. */
-    const char *numbers = name + strlen(PART_PREFIX);
-    return strspn(numbers, "0123456789") >= 6 && strspn(numbers, "0123456789.") == strlen(numbers);
+    const char *number = strchr(name, '-') + 1;
+    size_t digits = strspn(number, "0123456789");
+    const char *suffix = number + digits;
+    /* A link to a base ends in a dot and that snapshot's id. */
+    return digits >= 6 &&
+           (strspn(suffix, "0123456789.") == strlen(suffix) || strcmp(suffix, INDEX_SUFFIX) == 0 ||
+            strcmp(suffix, SPOOL_DRAFT_SUFFIX) == 0 || strcmp(suffix, REBUILT_SUFFIX) == 0);
 }
 
 /* The user may keep numbered folders of their own here. One that cannot be read counts as ours. */
@@ -190,8 +215,12 @@ int store_check_private(const char *directory, uint64_t id, uint32_t rank, struc
     struct path snapshot = store_snapshot_path(directory, id, SNAPSHOT_COMMITTED);
     struct path manifest = store_manifest_path(directory, id, SNAPSHOT_COMMITTED);
     struct path part = store_part_path(directory, id, SNAPSHOT_COMMITTED, rank);
-    const char *paths[] = {directory, snapshot.text, manifest.text, part.text};
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+    struct path rank_folder = path_parent(part.text);
+    struct path flat_part = place_part(snapshot, rank, false);
+    const char *paths[] = {directory, snapshot.text,    manifest.text,
+                           part.text, rank_folder.text, flat_part.text};
+    size_t count = rank < RANKS_PER_FOLDER ? COUNT_OF(paths) - 2 : COUNT_OF(paths);
+    for (size_t i = 0; i < count; i++) {
         /* One that is missing is damage, which is for its reader to report. */
         int result = io_check_private(paths[i], error);
         if (result < 0 && (error->class == ERROR_REFUSED || !is_gone(result))) {

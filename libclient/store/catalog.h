@@ -10,6 +10,17 @@
 #include "common/path.h"
 #include "proto/snapshot.pb-c.h"
 
+/* How the files in a snapshot's folder begin, before a rank's or a node's number, and may end. */
+#define PART_PREFIX "rank-"
+#define PARITY_PREFIX "parity-"
+#define POST_PREFIX "post-"
+#define INDEX_SUFFIX ".index"
+#define REBUILT_SUFFIX ".rebuilt"
+
+/* The first so many ranks' files lie beside the manifest, and each further lot's in a folder. */
+#define RANKS_PER_FOLDER 1000
+#define RANK_FOLDER_PREFIX "ranks-"
+
 enum snapshot_state {
     SNAPSHOT_COMMITTED,
     SNAPSHOT_PARTIAL,   /* being written or removed, or left so by a crash */
@@ -27,12 +38,16 @@ struct path store_locate(const char *directory);
 struct path store_snapshot_path(const char *directory, uint64_t id, enum snapshot_state state);
 struct path store_part_path(const char *directory, uint64_t id, enum snapshot_state state,
                             uint32_t rank);
+/* For a reader. An image's own library may be one that knows of no folders for ranks. */
+struct path store_find_part(const char *directory, const Store__Manifest *manifest, uint32_t rank);
+/* Of the copy that stands in for a file that is on its node. */
+struct path store_index_path(const char *part_path);
 struct path store_manifest_path(const char *directory, uint64_t id, enum snapshot_state state);
 /* An empty file, which says that the snapshot needs the stored copy of that name. */
 struct path store_copy_mark_path(const char *directory, uint64_t id, enum snapshot_state state,
                                  const char *copy);
 
-/* Whether an entry of a snapshot's folder is its manifest, a rank's file or a copy's mark. */
+/* Whether an entry of a snapshot's folder is a file that ckptd has written. */
 bool store_is_own_file(const char *name);
 
 /* A rank's link to its file of an earlier snapshot. False if the path is too long. */

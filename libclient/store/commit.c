@@ -3,22 +3,23 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/map.h"
 #include "common/memory.h"
+#include "common/text.h"
 #include "libclient/platform/io.h"
 #include "libclient/store/attachments.h"
 #include "libclient/store/catalog.h"
-#include "libclient/store/copies.h"
+#include "libclient/store/census.h"
 #include "libclient/store/manifest.h"
 
 /* Only files of ours go, so a folder that holds anything else stays. */
-static void remove_snapshot(const char *directory, uint64_t id, enum snapshot_state state)
+static void remove_folder(const char *path, bool is_rank_folder)
 {
-    struct path path = store_snapshot_path(directory, id, state);
-    int fd = open(path.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *entries = fd >= 0 ? fdopendir(fd) : NULL;
     if (!entries) {
         close_indirect(&fd);
@@ -27,12 +28,19 @@ static void remove_snapshot(const char *directory, uint64_t id, enum snapshot_st
     for (struct dirent *entry = readdir(entries); entry; entry = readdir(entries)) {
         if (store_is_own_file(entry->d_name)) {
             unlinkat(fd, entry->d_name, 0);
+        } else if (!is_rank_folder && text_starts_with(entry->d_name, RANK_FOLDER_PREFIX)) {
+            remove_folder(path_format("%s/%s", path, entry->d_name).text, true);
         } else {
-            attachments_remove(path.text, entry->d_name);
+            attachments_remove(path, entry->d_name);
         }
     }
     closedir(entries);
-    rmdir(path.text);
+    rmdir(path);
+}
+
+static void remove_snapshot(const char *directory, uint64_t id, enum snapshot_state state)
+{
+    remove_folder(store_snapshot_path(directory, id, state).text, false);
 }
 
 static int remove_all(const char *directory, enum snapshot_state state, struct error *error)
@@ -57,7 +65,13 @@ static int change_state(const char *directory, uint64_t id, enum snapshot_state 
     return 0;
 }
 
-int store_begin(const char *directory, uint64_t *id, struct error *error)
+/* The first is the snapshot's own. */
+static struct path folder_of_rank(const char *directory, uint64_t id, uint32_t rank)
+{
+    return path_parent(store_part_path(directory, id, SNAPSHOT_PARTIAL, rank).text);
+}
+
+int store_begin(const char *directory, uint32_t ranks, uint64_t *id, struct error *error)
 {
     int result = remove_all(directory, SNAPSHOT_PARTIAL, error);
     for (enum snapshot_state state = 0; state < SNAPSHOT_STATES && result == 0; state++) {
@@ -72,18 +86,10 @@ int store_begin(const char *directory, uint64_t *id, struct error *error)
         return result;
     }
     ++*id;
-    struct path path = store_snapshot_path(directory, *id, SNAPSHOT_PARTIAL);
-    return mkdir(path.text, 0700) < 0 ? error_from_errno(error, "cannot create %s", path.text) : 0;
-}
-
-/* A file that was removed under its writer must not be found out at a restart. */
-static int check_parts_exist(const char *directory, const Store__Manifest *manifest,
-                             struct error *error)
-{
-    for (uint32_t rank = 0; rank < manifest->n_parts; rank++) {
-        struct path path = store_part_path(directory, manifest->id, SNAPSHOT_PARTIAL, rank);
-        if (access(path.text, F_OK) < 0) {
-            return error_from_errno(error, "cannot find %s", path.text);
+    for (uint32_t rank = 0; rank < ranks; rank += RANKS_PER_FOLDER) {
+        struct path folder = folder_of_rank(directory, *id, rank);
+        if (mkdir(folder.text, 0700) < 0) {
+            return error_from_errno(error, "cannot create %s", folder.text);
         }
     }
     return 0;
@@ -91,14 +97,14 @@ static int check_parts_exist(const char *directory, const Store__Manifest *manif
 
 int store_commit(const char *directory, const Store__Manifest *manifest, struct error *error)
 {
-    struct path snapshot = store_snapshot_path(directory, manifest->id, SNAPSHOT_PARTIAL);
     struct path path = store_manifest_path(directory, manifest->id, SNAPSHOT_PARTIAL);
     int result = manifest_write(path.text, manifest, error);
+    /* A file that was removed under its writer must not be found out at a restart. */
     if (result == 0) {
-        result = check_parts_exist(directory, manifest, error);
+        result = census_check(directory, manifest, SNAPSHOT_PARTIAL, CENSUS_OF_INDEXES, error);
     }
-    if (result == 0) {
-        result = io_sync_directory(snapshot.text, error);
+    for (uint32_t rank = 0; rank < manifest->n_parts && result == 0; rank += RANKS_PER_FOLDER) {
+        result = io_sync_directory(folder_of_rank(directory, manifest->id, rank).text, error);
     }
     if (result == 0) {
         result = change_state(directory, manifest->id, SNAPSHOT_PARTIAL, SNAPSHOT_COMMITTED, error);
@@ -119,19 +125,14 @@ void store_discard(const char *directory, uint64_t id)
     remove_snapshot(directory, id, SNAPSHOT_PARTIAL);
 }
 
-int store_prune(const char *directory, size_t keep, struct error *error)
+int store_retire(const char *directory, uint64_t id, struct error *error)
 {
-    AUTO_FREE uint64_t *ids = NULL;
-    size_t count = 0;
-    int result = store_list(directory, &ids, &count, error);
-    /* Renamed first, so that a crash leaves no snapshot that is partly there. */
-    for (size_t i = 0; i + keep < count && result == 0; i++) {
-        result = change_state(directory, ids[i], SNAPSHOT_COMMITTED, SNAPSHOT_RETIRED, error);
-    }
-    if (result == 0) {
-        result = remove_all(directory, SNAPSHOT_RETIRED, error);
-    }
-    return result < 0 ? result : copies_prune(directory, error);
+    return change_state(directory, id, SNAPSHOT_COMMITTED, SNAPSHOT_RETIRED, error);
+}
+
+void store_remove_retired(const char *directory, uint64_t id)
+{
+    remove_snapshot(directory, id, SNAPSHOT_RETIRED);
 }
 
 int store_set_aside(const char *directory, uint64_t id, struct error *error)
@@ -147,7 +148,7 @@ int store_retire_after(const char *directory, uint64_t id, struct error *error)
     int result = store_list(directory, &ids, &count, error);
     bool changed = false;
     for (size_t i = count; i-- > 0 && ids[i] > id && result == 0;) {
-        result = change_state(directory, ids[i], SNAPSHOT_COMMITTED, SNAPSHOT_RETIRED, error);
+        result = store_retire(directory, ids[i], error);
         changed = true;
     }
     return result == 0 && changed ? io_sync_directory(directory, error) : result;
@@ -206,23 +207,23 @@ static int check_shares(const Store__Manifest *manifest, struct error *error)
     return result;
 }
 
-int store_commit_reported(const char *directory, Store__Manifest manifest,
-                          Wire__SavedPart *const *parts, size_t count, struct error *error)
+int store_take_reports(Store__Manifest *manifest, Wire__SavedPart *const *parts, size_t count,
+                       struct error *error)
 {
-    AUTO_FREE Store__Part **by_rank = try_alloc(manifest.n_parts, sizeof *by_rank);
-    if (!by_rank) {
+    manifest->has_rank_folders = manifest->n_parts > RANKS_PER_FOLDER;
+    manifest->parts = try_alloc(manifest->n_parts, sizeof *manifest->parts);
+    if (!manifest->parts) {
         return NO_MEMORY(error, "for the manifest");
     }
-    manifest.parts = by_rank;
-    int result = unpack_parts(&manifest, parts, count, error);
-    if (result == 0) {
-        result = check_shares(&manifest, error);
+    int result = unpack_parts(manifest, parts, count, error);
+    return result < 0 ? result : check_shares(manifest, error);
+}
+
+void store_drop_reports(Store__Manifest *manifest)
+{
+    for (size_t rank = 0; manifest->parts && rank < manifest->n_parts; rank++) {
+        store__part__free_unpacked(manifest->parts[rank], NULL);
     }
-    if (result == 0) {
-        result = store_commit(directory, &manifest, error);
-    }
-    for (size_t rank = 0; rank < manifest.n_parts; rank++) {
-        store__part__free_unpacked(by_rank[rank], NULL);
-    }
-    return result;
+    free(manifest->parts);
+    manifest->parts = NULL;
 }

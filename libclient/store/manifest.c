@@ -23,6 +23,14 @@ struct envelope {
 
 #define OVERHEAD (sizeof(struct envelope) + sizeof(uint64_t))
 
+static uint32_t format_for(const Store__Manifest *manifest)
+{
+    if (manifest->local || manifest->has_rank_folders) {
+        return 3;
+    }
+    return manifest->has_journal ? 2 : 1;
+}
+
 int manifest_write(const char *path, const Store__Manifest *manifest, struct error *error)
 {
     size_t message_bytes = store__manifest__get_packed_size(manifest);
@@ -32,7 +40,7 @@ int manifest_write(const char *path, const Store__Manifest *manifest, struct err
         return UNAVAILABLE(error, ENOMEM, "cannot write %s: no memory for its %zu bytes", path,
                            size);
     }
-    struct envelope envelope = {.format = htole32(manifest->has_journal ? MANIFEST_FORMAT : 1),
+    struct envelope envelope = {.format = htole32(format_for(manifest)),
                                 .message_bytes = htole32((uint32_t)message_bytes)};
     memcpy(envelope.magic, MAGIC, sizeof envelope.magic);
     memcpy(bytes, &envelope, sizeof envelope);

@@ -4,9 +4,8 @@
 #include "common/error.h"
 #include "proto/snapshot.pb-c.h"
 
-/* The newest format that this release reads. A snapshot without a journal is written as format 1.
- */
-#define MANIFEST_FORMAT 2
+/* The newest format that this release reads. A snapshot is written in the oldest that will do. */
+#define MANIFEST_FORMAT 3
 
 /* Creates the file, and syncs it. */
 int manifest_write(const char *path, const Store__Manifest *manifest, struct error *error);

@@ -68,14 +68,15 @@ static bool index_is_sound(const Store__Index *index, uint64_t own_bytes)
     return index->n_bases <= MAX_BASES;
 }
 
-static int read_index(struct part_reader *reader, const Store__Part *part, struct error *error)
+static int read_index(struct part_reader *reader, const Store__Part *part, uint64_t offset,
+                      struct error *error)
 {
     uint64_t size = part->bytes - part->index_offset;
     if (part->index_offset > part->bytes || size > MAX_INDEX_BYTES) {
         return DAMAGED(error, "%s is damaged: its index is out of place", reader->path);
     }
     AUTO_FREE uint8_t *bytes = calloc(1, size + 1);
-    if (!bytes || io_read_at(reader->fds[0], bytes, size, part->index_offset) < 0) {
+    if (!bytes || io_read_at(reader->fds[0], bytes, size, offset) < 0) {
         return store_fail_to_read(reader->path, error);
     }
     if (hash_bytes(bytes, size) != part->index_hash) {
@@ -124,7 +125,7 @@ int part_reader_open(struct part_reader *reader, const char *path, const Store__
     }
     int result = open_file(reader, path, part->bytes, error);
     if (result == 0) {
-        result = read_index(reader, part, error);
+        result = read_index(reader, part, part->index_offset, error);
     }
     for (size_t i = 0; result == 0 && i < reader->index->n_bases; i++) {
         const Store__Base *base = reader->index->bases[i];
@@ -133,6 +134,17 @@ int part_reader_open(struct part_reader *reader, const char *path, const Store__
         result = open_file(reader, base_path, base->bytes, error);
     }
     return result;
+}
+
+int part_reader_open_index(struct part_reader *reader, const char *path, const Store__Part *part,
+                           struct error *error)
+{
+    *reader = (struct part_reader){.path = strdup(path)};
+    if (!reader->path) {
+        return NO_MEMORY(error, "to read a snapshot");
+    }
+    int result = open_file(reader, path, part->bytes - part->index_offset, error);
+    return result < 0 ? result : read_index(reader, part, 0, error);
 }
 
 void part_reader_close(struct part_reader *reader)

@@ -17,6 +17,9 @@ struct part_reader {
 /* The file is damaged if it is not what `part` describes. Close the reader in either case. */
 int part_reader_open(struct part_reader *reader, const char *path, const Store__Part *part,
                      struct error *error);
+/* The same for a copy of the index alone. No chunk can be read then. */
+int part_reader_open_index(struct part_reader *reader, const char *path, const Store__Part *part,
+                           struct error *error);
 /* Accepts a zeroed reader. */
 void part_reader_close(struct part_reader *reader);
 

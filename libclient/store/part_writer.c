@@ -8,35 +8,22 @@
 #include <zstd.h>
 
 #include "libclient/platform/io.h"
+#include "libclient/store/catalog.h"
 #include "libclient/store/hash.h"
 
-#define FLUSH_BYTES (UINT64_C(8) << 20)
 #define COMPRESSION_LEVEL 1
 
 static int fail_for_memory(const struct part_writer *writer, struct error *error)
 {
-    return UNAVAILABLE(error, ENOMEM, "cannot write %s: no memory for its index", writer->path);
+    return UNAVAILABLE(error, ENOMEM, "cannot write %s: no memory for its index",
+                       writer->spool.place.path);
 }
 
-static int append(struct part_writer *writer, const void *bytes, size_t size, struct error *error)
-{
-    if (io_write_at(writer->fd, bytes, size, writer->written_bytes) < 0) {
-        return error_from_errno(error, "cannot write %s", writer->path);
-    }
-    writer->written_bytes += size;
-    return 0;
-}
-
-int part_writer_open(struct part_writer *writer, struct arena *arena, const char *path,
+int part_writer_open(struct part_writer *writer, struct arena *arena, struct spool_place place,
                      struct error *error)
 {
-    *writer = (struct part_writer){.arena = arena, .path = path, .index = STORE__INDEX__INIT};
-    writer->buffer = arena_alloc(arena, CHUNK_BYTES, 1);
-    if (!writer->buffer) {
-        return fail_for_memory(writer, error);
-    }
-    writer->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return writer->fd < 0 ? error_from_errno(error, "cannot create %s", path) : 0;
+    *writer = (struct part_writer){.arena = arena, .index = STORE__INDEX__INIT};
+    return spool_open(&writer->spool, arena, place, error);
 }
 
 int part_writer_compress(struct part_writer *writer, struct error *error)
@@ -91,20 +78,20 @@ static size_t compact(uint8_t *buffer, size_t span, const struct page_set *wante
 
 static int store(struct part_writer *writer, Store__Chunk *chunk, size_t size, struct error *error)
 {
-    const uint8_t *bytes = writer->buffer;
+    uint8_t *bytes = part_writer_buffer(writer);
     if (writer->compressor) {
         /* It fails if the result would be no smaller. */
         size_t compressed = ZSTD_compressCCtx(writer->compressor, writer->compressed, size - 1,
                                               bytes, size, COMPRESSION_LEVEL);
         if (!ZSTD_isError(compressed)) {
             chunk->encoding = STORE__ENCODING__ENCODING_ZSTD;
-            bytes = writer->compressed;
+            memcpy(bytes, writer->compressed, compressed);
             size = compressed;
         }
     }
-    chunk->offset = writer->written_bytes;
+    chunk->offset = writer->spool.length;
     chunk->stored_bytes = (uint32_t)size;
-    return append(writer, bytes, size, error);
+    return spool_advance(&writer->spool, size, error);
 }
 
 static Store__Blob *current_blob(const struct part_writer *writer)
@@ -139,11 +126,11 @@ int part_writer_add_chunk(struct part_writer *writer, uint64_t position,
 {
     size_t span = chunk_span(current_blob(writer)->size, position);
     struct page_set kept = {0};
-    size_t size = compact(writer->buffer, span, pages, keep_zeros, &kept);
+    size_t size = compact(part_writer_buffer(writer), span, pages, keep_zeros, &kept);
     if (size == 0) {
         return 0;
     }
-    Store__Chunk *chunk = list_chunk(writer, describe(position, writer->buffer, size));
+    Store__Chunk *chunk = list_chunk(writer, describe(position, part_writer_buffer(writer), size));
     if (!chunk) {
         return fail_for_memory(writer, error);
     }
@@ -167,24 +154,48 @@ bool part_writer_reuse_chunk(struct part_writer *writer, uint64_t position,
     return reuse_chunk(writer->reuse, &writer->index, &chunk) && list_chunk(writer, chunk);
 }
 
-/* Starts the newest window on its way, waits for those before it, and drops them from the cache. */
+static bool has_page_of_zeros(const uint8_t chunk[CHUNK_BYTES])
+{
+    for (size_t page = 0; page < CHUNK_PAGES; page++) {
+        if (is_zero(chunk + page * PAGE_BYTES, PAGE_BYTES)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int part_writer_add_steady(struct part_writer *writer, uint64_t position, const uint8_t *bytes,
+                           size_t size, size_t *stored, struct error *error)
+{
+    size_t done = 0;
+    bool is_plain = !writer->compressor && !writer->reuse;
+    while (is_plain && done + CHUNK_BYTES <= size && !has_page_of_zeros(bytes + done)) {
+        Store__Chunk chunk = describe(position + done, bytes + done, CHUNK_BYTES);
+        chunk.offset = writer->spool.length + done;
+        chunk.stored_bytes = CHUNK_BYTES;
+        if (!list_chunk(writer, chunk)) {
+            return fail_for_memory(writer, error);
+        }
+        done += CHUNK_BYTES;
+    }
+    *stored = done;
+    return spool_append_steady(&writer->spool, bytes, done, error);
+}
+
 int part_writer_pace(struct part_writer *writer, struct error *error)
 {
-    if (writer->written_bytes - writer->flushed_bytes < FLUSH_BYTES) {
-        return 0;
+    return spool_pace(&writer->spool, error);
+}
+
+/* A restorer needs it before it can ask other nodes for anything. */
+static int copy_index(const struct part_writer *writer, const uint8_t *bytes, size_t size,
+                      struct error *error)
+{
+    struct path path = store_index_path(writer->spool.place.path);
+    AUTO_CLOSE int fd = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 || io_write_at(fd, bytes, size, 0) < 0 || fsync(fd) < 0) {
+        return error_from_errno(error, "cannot write %s", path.text);
     }
-    off_t flushed = (off_t)writer->flushed_bytes;
-    writer->flushed_bytes = writer->written_bytes;
-    sync_file_range(writer->fd, flushed, 0, SYNC_FILE_RANGE_WRITE);
-    if (flushed == 0) {
-        return 0;
-    }
-    /* An error is reported once, so fsync() would not repeat one that is ignored here. */
-    if (sync_file_range(writer->fd, 0, flushed, SYNC_FILE_RANGE_WAIT_BEFORE) < 0 &&
-        errno != ENOSYS && errno != EINVAL) {
-        return error_from_errno(error, "cannot write %s", writer->path);
-    }
-    posix_fadvise(writer->fd, 0, flushed, POSIX_FADV_DONTNEED);
     return 0;
 }
 
@@ -196,27 +207,18 @@ int part_writer_finish(struct part_writer *writer, Store__Part *part, struct err
         return fail_for_memory(writer, error);
     }
     store__index__pack(&writer->index, bytes);
-    part->index_offset = writer->written_bytes;
+    part->index_offset = writer->spool.length;
     part->index_hash = hash_bytes(bytes, size);
-    int result = append(writer, bytes, size, error);
-    if (result < 0) {
-        return result;
+    part->bytes = part->index_offset + size;
+    int result = spool_append(&writer->spool, bytes, size, error);
+    if (result == 0) {
+        result = spool_finish(&writer->spool, error);
     }
-    part->bytes = writer->written_bytes;
-    if (fsync(writer->fd) < 0) {
-        return error_from_errno(error, "cannot write %s", writer->path);
-    }
-    int fd = writer->fd;
-    writer->fd = -1;
-    if (close(fd) < 0) {
-        return error_from_errno(error, "cannot write %s", writer->path);
-    }
-    writer->fd = -1;
-    return 0;
+    part->is_local = writer->spool.place.local_path != NULL;
+    return result == 0 && part->is_local ? copy_index(writer, bytes, size, error) : result;
 }
 
 void part_writer_close(struct part_writer *writer)
 {
-    close_indirect(&writer->fd);
-    writer->fd = -1;
+    spool_close(&writer->spool);
 }

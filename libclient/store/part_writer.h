@@ -8,24 +8,26 @@
 #include "libclient/platform/arena.h"
 #include "libclient/store/chunk.h"
 #include "libclient/store/reuse.h"
+#include "libclient/store/spool.h"
 #include "proto/snapshot.pb-c.h"
 
 struct part_writer {
     struct arena *arena;
-    const char *path;
-    int fd;
-    uint64_t written_bytes;
-    uint64_t flushed_bytes;
-    uint8_t *buffer; /* CHUNK_BYTES, for the caller to fill before part_writer_add_chunk() */
+    struct spool spool;
     Store__Index index;
     struct reuse *reuse; /* if set, chunks that it has are not written again */
     struct ZSTD_CCtx_s *compressor;
     uint8_t *compressed;
 };
 
-/* `path` must outlive the writer, and not exist. */
-int part_writer_open(struct part_writer *writer, struct arena *arena, const char *path,
+int part_writer_open(struct part_writer *writer, struct arena *arena, struct spool_place place,
                      struct error *error);
+
+/* CHUNK_BYTES, for the caller to fill before part_writer_add_chunk(), which moves it. */
+static inline uint8_t *part_writer_buffer(const struct part_writer *writer)
+{
+    return writer->spool.tail;
+}
 
 /* Later chunks are compressed, where that makes them smaller. */
 int part_writer_compress(struct part_writer *writer, struct error *error);
@@ -47,6 +49,13 @@ int part_writer_add_chunk(struct part_writer *writer, uint64_t position,
  */
 bool part_writer_reuse_chunk(struct part_writer *writer, uint64_t position,
                              const uint8_t bytes[CHUNK_BYTES]);
+
+/*
+ * Another, for whole chunks in memory that nothing changes meanwhile. It stores as many of the
+ * `size` bytes as need neither compressing nor compacting, and gives their count.
+ */
+int part_writer_add_steady(struct part_writer *writer, uint64_t position, const uint8_t *bytes,
+                           size_t size, size_t *stored, struct error *error);
 
 /* Call between chunks to let the disk set the pace, so that written bytes mean progress. */
 int part_writer_pace(struct part_writer *writer, struct error *error);

@@ -1,5 +1,6 @@
 """Programs that protect regions: the examples, and every way to get the calls wrong."""
 
+import re
 import signal
 
 import pytest
@@ -107,6 +108,13 @@ def test_each_misuse_gets_its_own_error_and_changes_no_memory(cluster, mpi):
     assert "restored" in result.stdout
 
 
+@pytest.mark.mpis("mpich")
+def test_hydra_reports_a_stop_though_one_rank_is_slow_to_exit(cluster, mpi):
+    linger = '"$@"; status=$?; [ "$PMI_RANK" = 0 ] || sleep 0.5; exit $status'
+    command = ["sh", "-c", linger, "sh", mpi.program("api-misuse")]
+    cluster.launch(mpi, command, options=["--dir=s", "--mpi=mpich"]).wait().check(STOPPED)
+
+
 @pytest.mark.mpis("openmpi", "openmpi5")
 def test_a_program_of_plain_sockets_is_drained_saved_and_continued(cluster, mpi, toolchain):
     program = toolchain.compile("gcc", "socket_ring.c", "-O2", package="ckptclient-pmix")
@@ -129,6 +137,21 @@ def test_a_program_of_plain_sockets_is_drained_saved_and_continued(cluster, mpi,
     assert energies(result) == expected
 
 
+@pytest.mark.mpis("mpich")
+def test_regions_are_rebuilt_for_a_node_that_is_lost(cluster, mpi, toolchain):
+    # Large and odd, so that some of it is written straight from the copy, and some is not.
+    command = [toolchain.compile(mpi.mpicc, "stencil.c", "-O2"), 400_001, 1500]
+    expected = energies(cluster.launch(mpi, command, ranks=3, bare=True).wait().check())
+    toolchain.compile(mpi.mpicc, "stencil.c", "-O0")
+    options = ["--dir=s", "--local-dir=/run/ckptd/local", "--flush=1000"]
+    job = cluster.launch(mpi, command, hosts={"n1": 2, "n2": 1}, options=options)
+    save_regions(cluster, job)
+    job.kill()
+    toolchain.compile(mpi.mpicc, "stencil.c", "-O2")
+    result = cluster.launch(mpi, command, hosts={"n2": 1, "n3": 2}, options=options).wait().check()
+    assert "has been rebuilt" in result.stderr and energies(result) == expected
+
+
 @pytest.mark.mpis("openmpi")
 def test_the_memory_for_the_copy_is_given_back_however_a_round_ends(cluster, mpi, toolchain):
     region_bytes = 32 << 20
@@ -138,7 +161,10 @@ def test_the_memory_for_the_copy_is_given_back_however_a_round_ends(cluster, mpi
     first, second = job.rank_pids()
 
     def holds_a_copy():
-        return cluster.resident_bytes(first) > 2 * region_bytes
+        """What is kept for the next snapshot is the kernel's to take."""
+        rollup = (cluster.proc / str(first) / "smaps_rollup").read_text()
+        kept_bytes = int(re.search(r"LazyFree: +(\d+)", rollup)[1]) << 10
+        return cluster.resident_bytes(first) - kept_bytes > 2 * region_bytes
 
     assert not holds_a_copy()
     cluster.freeze(second)

@@ -21,6 +21,7 @@ BENCHMARKS = {
     "espresso": applications.espresso,
     "files": files.files,
     "printing": printing.printing,
+    "lost": snapshots.losing,
     "save": snapshots.saving,
     "regions": snapshots.regions,
     "incremental": snapshots.incremental,

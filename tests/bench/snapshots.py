@@ -40,11 +40,24 @@ class MemoryJob:
     def ask(self, command):
         return self.answer(self.tell(command))
 
-    def time_plain_write(self):
+    def time_plain_write(self, command="write"):
         for file in self.directory.glob("plain.*"):
             file.unlink()
         os.sync()
-        return self.ask("write")
+        return self.ask(command)
+
+    def time_fastest_write(self):
+        return min(self.time_plain_write(), self.time_plain_write("direct"))
+
+    def time_lost(self, work):
+        self.make_room()
+        sweep = self.tell(work)
+        time.sleep(0.5)
+        self.last_total_s = self.job.trigger()["total_ns"] / 1e9
+        # Long enough that most sweeps are undisturbed, and the median is theirs.
+        time.sleep(2 * self.last_total_s)
+        self.ask("rest")
+        return self.answer(sweep)
 
     def make_room(self):
         """Or a round's time would include removing a snapshot, which comes once it is durable."""
@@ -65,26 +78,38 @@ def seconds(reports, key):
     return [report[key] / 1e9 for report in reports]
 
 
+def losing(cluster, mpi):
+    """The time that a snapshot takes from a busy program, against the faster of two plain writes"""
+    for name, work, arguments, goal in (
+        ("an image, all rewritten", "sweep", [], 0.40),
+        ("regions, all rewritten", "sweep", ["protect"], 0.40),
+        ("an image, 1% rewritten", "nibble", [], 0.05),
+    ):
+        memory = MemoryJob(cluster, mpi, f"{work}{len(arguments)}")
+        memory.launch(*arguments)
+        memory.ask("ready")
+        plain, lost, durable = [], [], []
+        for _ in range(REPEATS):
+            plain.append(memory.time_fastest_write())
+            lost.append(memory.time_lost(work))
+            durable.append(memory.last_total_s)
+        memory.quit()
+        yield Figure(f"time lost: {name}", lost, plain, goal)
+        yield Figure("    and trigger to durable", durable, plain, 1.25)
+
+
 def saving(cluster, mpi):
-    """The pause, the time until durable, and the time lost to copy-on-write"""
+    """The pause and the time until durable, for a program that is idle"""
     memory = MemoryJob(cluster, mpi, "whole")
     memory.launch()
     memory.ask("ready")
-    plain, reports, lost = [], [], []
+    plain, reports = [], []
     for _ in range(REPEATS):
         plain.append(memory.time_plain_write())
         reports.append(memory.save())
-        memory.make_room()
-        sweep = memory.tell("sweep")
-        time.sleep(0.5)
-        # Long enough that most sweeps are undisturbed, and the median is theirs.
-        time.sleep(2 * memory.job.trigger()["total_ns"] / 1e9)
-        memory.ask("rest")
-        lost.append(memory.answer(sweep))
     memory.quit()
     yield Figure("pause", seconds(reports, "paused_ns"), plain, 0.05)
     yield Figure("trigger to durable", seconds(reports, "total_ns"), plain, 1.25)
-    yield Figure("time lost by a program that rewrites all its memory", lost, plain)
 
 
 def regions(cluster, mpi):

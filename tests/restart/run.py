@@ -48,13 +48,15 @@ class Run:
         self.env = {"TEST_ORDERS": self._orders, **(env or {})}
         self.order(0)
 
+    def next_hosts(self, ranks):
+        first, second = next(self._placements)
+        if first == second or ranks == 1:
+            return {first: ranks}
+        return {first: ranks - ranks // 2, second: ranks // 2}
+
     def launch(self, *options, command=None, ranks=None, env=None, **launch_options):
         """Starts the command line on the next nodes, and returns the job without waiting."""
-        ranks = ranks or self.ranks
-        first, second = next(self._placements)
-        hosts = {first: ranks}
-        if first != second and ranks > 1:
-            hosts = {first: ranks - ranks // 2, second: ranks // 2}
+        hosts = self.next_hosts(ranks or self.ranks)
         launch_options = {**self.launch_options, **launch_options}
         # Daemons remember a killed job for a while, so each launch has a name of its own.
         launch_options.setdefault("name", f"launch{next(self._launch_numbers)}")

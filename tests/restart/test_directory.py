@@ -119,7 +119,7 @@ def test_a_restart_that_cannot_be_right_is_refused(cluster, mpi, tmp_path):
         run.assert_refused(path.name, *causes)
         path.write_bytes(content)
 
-    refused_after(lambda path: set_format(path, 3), run.file(2), "newer format 3")
+    refused_after(lambda path: set_format(path, 4), run.file(2), "newer format 4")
     refused_after(lambda path: path.write_text("7" * path.stat().st_size), tmp_path / "log.1",
                   "has changed")
     refused_after(lambda path: path.write_text(""), tmp_path / "log.0", "has shrunk")

@@ -85,14 +85,6 @@ def test_a_full_or_unwritable_disk_fails_only_the_round(cluster, mpi, options):
 
 
 @pytest.mark.mpis("openmpi")
-def test_memory_that_a_fork_would_lack_is_written_in_place(cluster, mpi):
-    run = Run(cluster, mpi, ["restart-churn", 8, "dontfork"]).start().check()
-    run.save()
-    assert IN_PLACE in run.job.stderr
-    run.cycle().finish()
-
-
-@pytest.mark.mpis("openmpi")
 def test_a_tight_memory_cgroup_has_snapshots_written_in_place(cluster, mpi):
     # Plain files stand in for the controller's, of either version, on this fake node alone.
     cluster.run(["mount", "-t", "tmpfs", "cgroups", "/sys/fs/cgroup"]).check()

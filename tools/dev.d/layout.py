@@ -19,6 +19,7 @@ STORE = [
     "libclient/include",
     "libclient/platform",
     "libclient/store",
+    "libclient/tier",
     "libclient/journal/core",
     "libclient/journal/recording",
     "libclient/journal/rollback",
@@ -63,6 +64,8 @@ RANK = [
     "libclient/annotations",
     "libclient/restorer",
     "libclient/heartbeat",
+    "libclient/mover",
+    "libclient/sweeper",
 ]
 DAEMON = [
     "daemon/core/base",
@@ -95,6 +98,7 @@ PROGRAMS = [SHARED + STORE + RANK, SHARED + DAEMON, SHARED + STORE + CKPTCTL, SH
 PROCESSOR_FOLDERS = {"x86_64"}
 UNORDERED = ("tests/", "examples/")
 
+OWN_PROGRAMS = {"libclient/restorer", "libclient/mover"}
 ABORTING_HEADER = PurePath("common/must.h")
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+/[^"]+)"', re.MULTILINE)
 
@@ -113,7 +117,7 @@ def allowed_folders(folder: str) -> list[str]:
 
 def runs_in_users_process(folder: str) -> bool:
     """The restorer counts as a program of ours: until it has restored, there is nothing to lose."""
-    return folder in SHARED + STORE + RANK and folder != "libclient/restorer"
+    return folder in SHARED + STORE + RANK and folder not in OWN_PROGRAMS
 
 
 def include_faults(path: PurePath, text: str, sources: set[PurePath]) -> Iterator[str]:

@@ -8,6 +8,7 @@ build_packages=(
   libc6-dev
   libevent-dev
   libinih-dev
+  libisal-dev
   libjansson-dev
   libopenmpi-dev
   libpmix-dev

@@ -11,6 +11,7 @@
 #include "common/settings/settings.h"
 #include "common/text.h"
 #include "config.h"
+#include "libclient/checkpoint/core/local_tier.h"
 #include "libclient/include/lower_half.h"
 #include "libclient/journal/core/journals.h"
 #include "libclient/launch/occupancy.h"
@@ -23,6 +24,7 @@
 #include "libclient/store/catalog.h"
 #include "libclient/store/commit.h"
 #include "libclient/store/lock.h"
+#include "libclient/tier/retention.h"
 
 struct directory directory = {.lock_fd = -1, .mpi_library = ""};
 
@@ -125,6 +127,16 @@ int directory_open(const struct saver_job *job, struct saver_ticket *ticket,
     return result;
 }
 
+struct spool_place directory_place_part(struct arena *arena, uint64_t snapshot)
+{
+    struct path path = store_part_path(directory.path, snapshot, SNAPSHOT_PARTIAL, directory.rank);
+    struct spool_place place = {.path = arena_copy_text(arena, path.text)};
+    if (local_tier_place_part(snapshot, &path)) {
+        place.local_path = arena_copy_text(arena, path.text);
+    }
+    return place;
+}
+
 Store__Part directory_new_part(void)
 {
     Store__Part part = STORE__PART__INIT;
@@ -132,6 +144,7 @@ Store__Part directory_new_part(void)
     part.directory_hash = directory.launch.directory_hash;
     part.program_hash = start_program_hash();
     part.program_directory = (char *)start_program_directory(&directory.launch);
+    part.node = local_tier_node();
     part.thread_level = directory.thread_level;
     return part;
 }
@@ -160,11 +173,20 @@ int directory_prepare(uint64_t *snapshot, struct error *error)
         result = journals_prune(directory.path, error);
     }
     if (result == 0) {
-        result = store_begin(directory.path, &last_prepared, error);
+        result = store_begin(directory.path, directory.ranks, &last_prepared, error);
     }
     *snapshot = last_prepared;
     owes_commit = result == 0;
     return result;
+}
+
+static void remove_old_snapshots(const Store__Manifest *newest)
+{
+    struct error trouble;
+    if (retention_apply(directory.path, newest, directory.keep, &trouble) < 0 ||
+        journals_prune(directory.path, &trouble) < 0) {
+        tell_user("warning: old snapshots stay: %s", trouble.text);
+    }
 }
 
 int directory_commit(uint64_t snapshot, Wire__SavedPart *const *parts, size_t count,
@@ -184,18 +206,18 @@ int directory_commit(uint64_t snapshot, Wire__SavedPart *const *parts, size_t co
     manifest.mpi_is_on_library_path = directory.mpi_is_on_library_path;
     relocation_describe(&manifest, directory.path);
     manifest.n_parts = directory.ranks;
+    manifest.local = local_tier_describe(snapshot);
 
-    int result = store_commit_reported(directory.path, manifest, parts, count, error);
-    if (result < 0) {
-        return result;
+    int result = store_take_reports(&manifest, parts, count, error);
+    if (result == 0) {
+        result = store_commit(directory.path, &manifest, error);
     }
-    owes_commit = false;
-    struct error trouble;
-    if (store_prune(directory.path, directory.keep, &trouble) < 0 ||
-        journals_prune(directory.path, &trouble) < 0) {
-        tell_user("warning: old snapshots stay: %s", trouble.text);
+    if (result == 0) {
+        owes_commit = false;
+        remove_old_snapshots(&manifest);
     }
-    return 0;
+    store_drop_reports(&manifest);
+    return result;
 }
 
 void directory_discard(void)
@@ -210,10 +232,14 @@ void directory_discard(void)
 
 void directory_record_exit(void)
 {
+    if (owner != getpid()) {
+        return;
+    }
     struct error error;
-    if (owner == getpid() && progress_finish(directory.path, &directory.launch, directory.rank,
-                                             directory.ranks, &error) < 0) {
+    if (progress_finish(directory.path, &directory.launch, directory.rank, directory.ranks,
+                        &error) < 0) {
         tell_user("rank %" PRIu32 ": cannot record the run as finished: %s", directory.rank,
                   error.text);
     }
+    local_tier_leave();
 }

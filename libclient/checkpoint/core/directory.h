@@ -3,6 +3,7 @@
 
 #include "libclient/launch/launch.h"
 #include "libclient/rank/agent/saver.h"
+#include "libclient/store/spool.h"
 #include "proto/snapshot.pb-c.h"
 
 /* What the rank knows of its job. Valid after directory_open(). */
@@ -18,6 +19,10 @@ struct directory {
 
     bool mpi_is_on_library_path;
 
+    /* Of the snapshot that is being taken. */
+    bool stays_still;       /* the job is to be held or stopped */
+    uint64_t writer_cpu_ns; /* once it is durable */
+
     /* The options. */
     uint64_t keep;
     uint64_t file_limit_bytes;
@@ -31,6 +36,9 @@ extern struct directory directory;
 /* As saver.h describes open(). */
 int directory_open(const struct saver_job *job, struct saver_ticket *ticket,
                    uint64_t *restored_from, struct error *error);
+
+/* Where this rank's file goes. The strings are the arena's, which must be new. */
+struct spool_place directory_place_part(struct arena *arena, uint64_t snapshot);
 
 /* With all that does not depend on what is written. */
 Store__Part directory_new_part(void);

@@ -33,7 +33,7 @@ static struct {
 
 struct attempt {
     struct writer *writer;
-    bool in_place;
+    enum writer_way way;
     int result;
 };
 
@@ -129,7 +129,7 @@ static void take_image(void *pointer)
     struct attempt *attempt = pointer;
     struct writer *writer = attempt->writer;
     wiped_memory_let_fork(&writer->scan, true);
-    attempt->result = writer_start(writer, attempt->in_place, freezer_deadline_ns());
+    attempt->result = writer_start(writer, attempt->way, freezer_deadline_ns());
     wiped_memory_let_fork(&writer->scan, false);
 }
 
@@ -157,9 +157,9 @@ int capture_freeze(struct error *error)
     return result;
 }
 
-enum capture_result capture_process(struct writer *writer, bool in_place)
+enum capture_result capture_process(struct writer *writer, enum writer_way way)
 {
-    struct attempt attempt = {writer, in_place, resources_scan(&writer->scan)};
+    struct attempt attempt = {writer, way, resources_scan(&writer->scan)};
     if (attempt.result < 0) {
         return CAPTURE_FAILED;
     }

@@ -11,4 +11,4 @@ int capture_prepare(struct error *error);
 int capture_freeze(struct error *error);
 
 /* Then: fills in the rest of the writer's image, and starts the writer. An error is in its scan. */
-enum capture_result capture_process(struct writer *writer, bool in_place);
+enum capture_result capture_process(struct writer *writer, enum writer_way way);

@@ -8,12 +8,12 @@
 #include "common/text.h"
 #include "libclient/checkpoint/core/directory.h"
 #include "libclient/checkpoint/image/capture.h"
+#include "libclient/checkpoint/image/churn.h"
 #include "libclient/hooks/hook.h"
 #include "libclient/hooks/places/translation.h"
 #include "libclient/hooks/reading.h"
 #include "libclient/include/lower_half.h"
 #include "libclient/platform/descriptor_watch.h"
-#include "libclient/platform/headroom.h"
 #include "libclient/platform/library_path.h"
 #include "libclient/platform/mapping_watch.h"
 #include "libclient/rank/agent/session.h"
@@ -32,6 +32,8 @@
 
 /* Long enough for a passing thing, such as a name lookup's socket, to have gone. */
 #define SECOND_LOOK_US 20000
+/* With less memory than this, the way makes no difference that anyone would feel. */
+#define LEAST_WORTH_COPYING (UINT64_C(32) << 20)
 
 static struct {
     bool is_wanted;
@@ -40,6 +42,7 @@ static struct {
 
     struct writer *writer; /* of the capture under way, or NULL */
     uint64_t expected_bytes;
+    bool wants_copy; /* for the next capture */
 
     /* The last file that this process made durable. */
     uint64_t saved_snapshot;
@@ -223,12 +226,6 @@ static bool find_blocker(struct error *reason)
     return look_for_blocker(reason);
 }
 
-static const char *copy_part_path(struct arena *arena, uint64_t snapshot, enum snapshot_state state)
-{
-    struct path path = store_part_path(directory.path, snapshot, state, directory.rank);
-    return arena_copy_text(arena, path.text);
-}
-
 /* A new arena has room for all of this. */
 static struct writer *create_writer(struct arena *arena, uint64_t snapshot)
 {
@@ -236,7 +233,7 @@ static struct writer *create_writer(struct arena *arena, uint64_t snapshot)
     *writer = (struct writer){
         .scan = begin_scan(arena, arena_alloc(arena, 1, sizeof(struct error))),
         .directory = arena_copy_text(arena, directory.path),
-        .path = copy_part_path(arena, snapshot, SNAPSHOT_PARTIAL),
+        .place = directory_place_part(arena, snapshot),
         .lock_fd = directory.lock_fd,
         .snapshot = snapshot,
         .rank = directory.rank,
@@ -244,7 +241,9 @@ static struct writer *create_writer(struct arena *arena, uint64_t snapshot)
         .part = directory_new_part(),
     };
     if (directory.is_incremental && imager.saved_snapshot > 0) {
-        writer->previous_path = copy_part_path(arena, imager.saved_snapshot, SNAPSHOT_COMMITTED);
+        struct path previous = store_part_path(directory.path, imager.saved_snapshot,
+                                               SNAPSHOT_COMMITTED, directory.rank);
+        writer->previous_path = arena_copy_text(arena, previous.text);
         writer->previous_part = imager.saved_part;
     }
     return writer;
@@ -264,7 +263,7 @@ static void end_writer(bool keeps_file)
     mapping_may_be_wiped |= writer->scan.has_missed_wiped_memory;
     bool has_ended = writer_end(writer);
     if (!keeps_file) {
-        unlink(writer->path);
+        spool_remove(writer->place);
     }
     if (has_ended) {
         arena_destroy(writer->scan.arena);
@@ -282,6 +281,30 @@ static void explain_writing_in_place(void)
     }
 }
 
+static void prefault(uint64_t deadline_ns)
+{
+    uint64_t bytes = staging_program_bytes();
+    imager.wants_copy = !directory.stays_still && !directory.writes_in_place &&
+                        bytes >= LEAST_WORTH_COPYING && !staging_addresses_are_limited() &&
+                        churn_favours_copy();
+    if (imager.wants_copy) {
+        staging_prepare(bytes, deadline_ns);
+    } else {
+        staging_drop();
+    }
+}
+
+static enum writer_way choose_way(void)
+{
+    bool wants_copy = imager.wants_copy;
+    imager.wants_copy = false;
+    /* A copy that finds no room is given up by itself. */
+    if (wants_copy) {
+        return WAY_COPY;
+    }
+    return staging_has_room() ? WAY_FORK : WAY_IN_PLACE;
+}
+
 static enum capture_result capture(uint64_t snapshot, struct error *error)
 {
     end_writer(false);
@@ -291,10 +314,10 @@ static enum capture_result capture(uint64_t snapshot, struct error *error)
         return CAPTURE_FAILED;
     }
     struct writer *writer = create_writer(arena, snapshot);
-    uint64_t private_bytes = headroom_private_bytes();
-    bool in_place = directory.writes_in_place || !headroom_allows_fork((int)directory.ranks);
+    uint64_t private_bytes = staging_program_bytes();
+    enum writer_way way = choose_way();
     changes_begin_journal(snapshot);
-    enum capture_result result = capture_process(writer, in_place);
+    enum capture_result result = capture_process(writer, way);
     if (result == CAPTURE_RESTORED) {
         imager.saved_snapshot = 0;
         return result;
@@ -323,6 +346,7 @@ static int report_part(const struct writer *writer, Wire__SavedPart *report, str
     if (result < 0) {
         return result;
     }
+    directory.writer_cpu_ns = writer->is_in_place ? 0 : writer->cpu_ns;
     imager.saved_snapshot = writer->snapshot;
     imager.saved_part = writer->part;
     imager.saved_part.n_claims = 0;
@@ -363,6 +387,7 @@ const struct saver *imager_saver(void)
         .find_blocker = find_blocker,
         .has_young_child = children_include_young,
         .prepare = directory_prepare,
+        .prefault = prefault,
         .adopt_thread = changes_exempt_thread,
         .set_deadline = freezer_set_deadline,
         .freeze = capture_freeze,

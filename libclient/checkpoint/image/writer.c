@@ -11,7 +11,9 @@
 
 #include "common/clock.h"
 #include "libclient/platform/io.h"
+#include "libclient/platform/machine.h"
 #include "libclient/platform/procfs.h"
+#include "libclient/platform/thread.h"
 #include "libclient/rank/split/half.h"
 #include "libclient/resources/resources.h"
 #include "libclient/store/lock.h"
@@ -50,7 +52,7 @@ static int open_file(struct writer *writer, struct part_writer *file)
     struct scan *scan = &writer->scan;
     int result = lock_share(writer->lock_fd, writer->directory, scan->error);
     if (result == 0) {
-        result = part_writer_open(file, scan->arena, writer->path, scan->error);
+        result = part_writer_open(file, scan->arena, writer->place, scan->error);
     }
     if (result < 0) {
         return result;
@@ -59,8 +61,8 @@ static int open_file(struct writer *writer, struct part_writer *file)
     file->index.rank = writer->rank;
     file->index.image = &scan->image;
     if (writer->previous_path) {
-        file->reuse =
-            reuse_create(scan->arena, writer->previous_path, &writer->previous_part, writer->path);
+        file->reuse = reuse_create(scan->arena, writer->previous_path, &writer->previous_part,
+                                   writer->place.path);
     }
     return writer->compresses ? part_writer_compress(file, scan->error) : 0;
 }
@@ -81,7 +83,7 @@ static int close_unless_needed(int fd, void *pointer)
 static int let_rank_go(struct writer *writer, const struct part_writer *file)
 {
     struct error *error = writer->scan.error;
-    int needed[] = {file->fd, writer->lock_fd, writer->news_fds[WRITE_END], -1};
+    int needed[] = {file->spool.fd, writer->lock_fd, writer->news_fds[WRITE_END], -1};
     int result = procfs_each_number("/proc/self/fd", close_unless_needed, needed, error);
     if (result == 0 && !writer->is_in_place && write(writer->news_fds[WRITE_END], "", 1) < 0) {
         return error_from_errno(error, "the writer has lost its rank");
@@ -98,7 +100,8 @@ static int write_file(struct writer *writer)
         .snapshot = writer->snapshot,
         .writer = &file,
         .progress_bytes = &writer->progress_bytes,
-        .is_a_copy = !writer->is_in_place,
+        /* To let go of a part of a huge page would split it for the rank too. */
+        .is_a_copy = !writer->is_in_place && writer->precopy.count == 0,
     };
     int result = open_file(writer, &file);
     if (result == 0) {
@@ -116,12 +119,13 @@ static int write_file(struct writer *writer)
 static int run(void *pointer)
 {
     struct writer *writer = pointer;
+    precopy_adopt(&writer->precopy);
     prctl(PR_SET_NAME, "ckptd-writer");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != writer->parent) {
         return 1;
     }
-    /* Ranges marked MADV_DONTFORK, as RDMA buffers are, have been left behind. */
+    /* Ranges marked MADV_DONTFORK, as RDMA buffers are, may have been left behind. */
     if (!writer->is_in_place && count_mapped_pages() != writer->mapped_pages) {
         writer->result = RESULT_INCOMPLETE_COPY;
         return 0;
@@ -131,6 +135,7 @@ static int run(void *pointer)
         offer_to_die_first();
     }
     int result = write_file(writer);
+    writer->cpu_ns = thread_cpu_ns();
     writer->result = result < 0 ? result : RESULT_DURABLE;
     /* Now, since giving up its memory takes a while. */
     close(writer->news_fds[WRITE_END]);
@@ -163,12 +168,13 @@ static int explain_death(const struct writer *writer)
         return FAIL(
             error, ENOMEM,
             "the process that was writing %s was killed as memory ran out; --sync needs less",
-            writer->path);
+            writer->place.path);
     }
     const char *name = sigabbrev_np(number);
     return name ? FAIL(error, EIO, "the process that was writing %s was killed by SIG%s",
-                       writer->path, name)
-                : FAIL(error, EIO, "the process that was writing %s has ended early", writer->path);
+                       writer->place.path, name)
+                : FAIL(error, EIO, "the process that was writing %s has ended early",
+                       writer->place.path);
 }
 
 static int explain_end(struct writer *writer)
@@ -184,7 +190,7 @@ static int give_up_on(struct writer *writer, const char *complaint)
     kill(writer->pid, SIGKILL);
     return FAIL(writer->scan.error, ETIMEDOUT,
                 "writing %s %s; a file system that it or the program uses may be hanging",
-                writer->path, complaint);
+                writer->place.path, complaint);
 }
 
 static int wait_for_release(struct writer *writer, uint64_t deadline_ns)
@@ -206,19 +212,28 @@ static int wait_for_release(struct writer *writer, uint64_t deadline_ns)
     }
 }
 
+static pid_t clone_writer(struct writer *writer, char *stack)
+{
+    const struct precopy *precopy = &writer->precopy;
+    uint64_t left_behind = precopy->omitted_bytes + precopy->staging.size;
+    writer->mapped_pages = count_mapped_pages() - left_behind / MACHINE_PAGE_BYTES;
+    return clone(run, stack + STACK_BYTES, writer->is_in_place ? CLONE_VM : 0, writer);
+}
+
 static int launch(struct writer *writer, bool in_place, uint64_t deadline_ns)
 {
     char *stack = arena_alloc(writer->scan.arena, STACK_BYTES, 1);
-    if (!stack || pipe2(writer->news_fds, O_CLOEXEC) < 0) {
-        return error_from_errno(writer->scan.error, "cannot start a writer");
-    }
+    bool is_ready = stack && pipe2(writer->news_fds, O_CLOEXEC) == 0;
     writer->is_in_place = in_place;
     writer->result = RESULT_PENDING;
     writer->parent = getpid();
-    writer->oom_kills = count_oom_kills();
-    writer->mapped_pages = count_mapped_pages();
-    pid_t pid = clone(run, stack + STACK_BYTES, in_place ? CLONE_VM : 0, writer);
+    writer->oom_kills = is_ready ? count_oom_kills() : 0;
+    pid_t pid = is_ready ? clone_writer(writer, stack) : -1;
     int result = pid < 0 ? error_from_errno(writer->scan.error, "cannot start a writer") : 0;
+    precopy_finish(&writer->precopy);
+    if (!is_ready) {
+        return result;
+    }
     close(writer->news_fds[WRITE_END]);
     if (result < 0) {
         close(writer->news_fds[READ_END]);
@@ -228,12 +243,38 @@ static int launch(struct writer *writer, bool in_place, uint64_t deadline_ns)
     return wait_for_release(writer, deadline_ns);
 }
 
-int writer_start(struct writer *writer, bool in_place, uint64_t deadline_ns)
+/* Gives RESULT_INCOMPLETE_COPY, with no writer left, if this way does not work. */
+static int launch_forked(struct writer *writer, enum writer_way way, bool has_unforkable,
+                         uint64_t deadline_ns)
 {
-    int result = launch(writer, in_place, deadline_ns);
+    if (way == WAY_FORK && !has_unforkable) {
+        staging_drop();
+    } else if (!precopy_make(&writer->precopy, &writer->scan, way == WAY_COPY)) {
+        return RESULT_INCOMPLETE_COPY;
+    }
+    int result = launch(writer, false, deadline_ns);
     bool could_not_fork = writer->pid == 0 && result == -ENOMEM;
-    if (!in_place && (could_not_fork || result == RESULT_INCOMPLETE_COPY)) {
+    if (could_not_fork || result == RESULT_INCOMPLETE_COPY) {
         writer_end(writer);
+        return RESULT_INCOMPLETE_COPY;
+    }
+    return result;
+}
+
+int writer_start(struct writer *writer, enum writer_way way, uint64_t deadline_ns)
+{
+    /* To look for such memory takes time, so only a process that has had some does it. */
+    static bool has_unforkable;
+    int result = RESULT_INCOMPLETE_COPY;
+    if (way != WAY_IN_PLACE) {
+        result = launch_forked(writer, way, has_unforkable, deadline_ns);
+    }
+    if (result == RESULT_INCOMPLETE_COPY && way == WAY_FORK && !has_unforkable) {
+        has_unforkable = true;
+        result = launch_forked(writer, way, has_unforkable, deadline_ns);
+    }
+    if (result == RESULT_INCOMPLETE_COPY) {
+        staging_drop();
         result = launch(writer, true, deadline_ns);
     }
     if (writer->pid > 0) {
@@ -252,7 +293,7 @@ int writer_poll(struct writer *writer)
     return wait_for_news(writer, 0) == 0 ? explain_end(writer) : 0;
 }
 
-bool writer_end(struct writer *writer)
+static bool end_process(struct writer *writer)
 {
     pid_t pid = writer->pid;
     if (pid == 0) {
@@ -270,4 +311,13 @@ bool writer_end(struct writer *writer)
         usleep(100);
     }
     return true;
+}
+
+/* The kernel can take back only such pages as no writer shares. */
+bool writer_end(struct writer *writer)
+{
+    bool has_ended = end_process(writer);
+    staging_keep(&writer->precopy.staging);
+    writer->precopy = (struct precopy){0};
+    return has_ended;
 }

@@ -11,14 +11,21 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+#include "libclient/checkpoint/image/precopy.h"
 #include "libclient/resources/core/scan.h"
+
+enum writer_way {
+    WAY_FORK, /* the program pays for each page that it then changes */
+    WAY_COPY, /* it pays at once, and less for each: see precopy.h */
+    WAY_IN_PLACE,
+};
 
 /* It must lie in the scan's arena, and so must the strings and the scan's error. */
 struct writer {
     /* Given. */
     struct scan scan;
     const char *directory;
-    const char *path;
+    struct spool_place place;
     int lock_fd;
     uint64_t snapshot;
     uint32_t rank;
@@ -29,10 +36,12 @@ struct writer {
 
     _Atomic uint64_t progress_bytes;
     bool is_in_place;
+    uint64_t cpu_ns; /* that it has used, once the file is durable */
 
     /* The rest is writer.c's. */
-    uint64_t mapped_pages;
-    uint64_t oom_kills; /* on this node, before it started */
+    struct precopy precopy;
+    uint64_t mapped_pages; /* that it should find */
+    uint64_t oom_kills;    /* on this node, before it started */
     pid_t parent;
     pid_t pid;
     int news_fds[2];
@@ -43,7 +52,7 @@ struct writer {
  * With the threads frozen. Returns once they may run again. It writes in place if that is asked
  * for, or if a copy of the memory would lack some. Call writer_end() whatever the result.
  */
-int writer_start(struct writer *writer, bool in_place, uint64_t deadline_ns);
+int writer_start(struct writer *writer, enum writer_way way, uint64_t deadline_ns);
 
 /* Readable when the writer has ended. */
 int writer_fd(const struct writer *writer);

@@ -4,17 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/memory.h"
 #include "libclient/checkpoint/core/directory.h"
+#include "libclient/checkpoint/core/staging.h"
 #include "libclient/checkpoint/regions/registry.h"
-#include "libclient/checkpoint/regions/staging.h"
 #include "libclient/platform/thread.h"
 #include "libclient/rank/agent/session.h"
 #include "libclient/store/catalog.h"
 #include "libclient/store/part_writer.h"
+
+#define LONGEST_WRITE (16 * CHUNK_BYTES)
 
 enum {
     RESULT_PENDING = 0,
@@ -32,7 +33,7 @@ struct piece {
 struct capture {
     atomic_int holders;
     struct arena *arena; /* holds what the fields point at, except for `copy` */
-    const char *path;
+    struct spool_place place;
     const char *previous_path;
     Store__Part previous_part;
     uint64_t snapshot;
@@ -42,12 +43,13 @@ struct capture {
     struct piece *pieces; /* one for each region, and then one for each message */
     size_t piece_count;
     uint64_t total_bytes;
-    uint8_t *copy;
+    struct staging copy;
 
     int done_fd;
     _Atomic uint64_t written_bytes;
     atomic_bool is_abandoned;
     atomic_int result;
+    uint64_t cpu_ns;
     struct error error;
     Store__Part part;
 };
@@ -60,38 +62,44 @@ static struct {
     Store__Part part;
 } saved;
 
-static void drop_copy(struct capture *capture)
-{
-    if (capture->copy) {
-        munmap(capture->copy, capture->total_bytes);
-        capture->copy = NULL;
-    }
-}
-
 static void release(struct capture *capture)
 {
     if (atomic_fetch_sub(&capture->holders, 1) > 1) {
         return;
     }
     if (capture->is_abandoned) {
-        unlink(capture->path);
+        spool_remove(capture->place);
     }
     if (capture->done_fd >= 0) {
         close(capture->done_fd);
     }
-    drop_copy(capture);
+    staging_free(&capture->copy);
     arena_destroy(capture->arena);
     free(capture->pieces);
     free(capture);
 }
 
-static int flush_chunk(struct capture *capture, struct part_writer *file, uint64_t position)
+/* Stores the next bytes of a piece, which begin at `position` of the blob, and gives their count.
+ */
+static int write_some(struct capture *capture, struct part_writer *file, struct piece rest,
+                      uint64_t position, uint64_t blob_size, size_t *count)
 {
-    if (capture->is_abandoned) {
-        return FAIL(&capture->error, ECANCELED, "the round was abandoned");
+    struct error *error = &capture->error;
+    size_t offset = position % CHUNK_BYTES;
+    if (offset == 0 && capture->copy.bytes) {
+        size_t most = rest.size < LONGEST_WRITE ? rest.size : LONGEST_WRITE;
+        int result = part_writer_add_steady(file, position, rest.bytes, most, count, error);
+        if (result < 0 || *count > 0) {
+            return result;
+        }
     }
-    int result = part_writer_add_chunk(file, position, NULL, false, &capture->error);
-    return result < 0 ? result : part_writer_pace(file, &capture->error);
+    *count = rest.size < CHUNK_BYTES - offset ? rest.size : CHUNK_BYTES - offset;
+    if (*count == CHUNK_BYTES && part_writer_reuse_chunk(file, position, rest.bytes)) {
+        return 0;
+    }
+    memcpy(part_writer_buffer(file) + offset, rest.bytes, *count);
+    bool is_whole = offset + *count == CHUNK_BYTES || position + *count == blob_size;
+    return is_whole ? part_writer_add_chunk(file, position - offset, NULL, false, error) : 0;
 }
 
 static int write_blob(struct capture *capture, struct part_writer *file, const struct piece *pieces,
@@ -104,22 +112,18 @@ static int write_blob(struct capture *capture, struct part_writer *file, const s
     int result = part_writer_add_blob(file, size, number, &capture->error);
     uint64_t position = 0;
     for (size_t i = 0; i < count; i++) {
-        for (size_t done = 0; done < pieces[i].size && result == 0;) {
-            size_t offset = position % CHUNK_BYTES;
-            size_t length = chunk_span(pieces[i].size, done);
-            length = length < CHUNK_BYTES - offset ? length : CHUNK_BYTES - offset;
-            const uint8_t *bytes = pieces[i].bytes + done;
-            bool is_reused = length == CHUNK_BYTES && !capture->is_abandoned &&
-                             part_writer_reuse_chunk(file, position, bytes);
-            if (!is_reused) {
-                memcpy(file->buffer + offset, bytes, length);
+        for (struct piece rest = pieces[i]; rest.size > 0 && result == 0;) {
+            if (capture->is_abandoned) {
+                return FAIL(&capture->error, ECANCELED, "the round was abandoned");
             }
-            done += length;
-            position += length;
-            capture->written_bytes += length;
-            if (!is_reused && (position % CHUNK_BYTES == 0 || position == size)) {
-                result = flush_chunk(capture, file, position - offset - length);
+            size_t written = 0;
+            result = part_writer_pace(file, &capture->error);
+            if (result == 0) {
+                result = write_some(capture, file, rest, position, size, &written);
             }
+            rest = (struct piece){rest.bytes + written, rest.size - written};
+            position += written;
+            capture->written_bytes += written;
         }
     }
     return result;
@@ -133,7 +137,7 @@ static int write_contents(struct capture *capture, struct part_writer *file)
     file->index.regions = contents;
     if (capture->previous_path) {
         file->reuse = reuse_create(capture->arena, capture->previous_path, &capture->previous_part,
-                                   capture->path);
+                                   capture->place.path);
     }
     int result = capture->compresses ? part_writer_compress(file, &capture->error) : 0;
     for (size_t i = 0; i < contents->n_regions && result == 0; i++) {
@@ -149,13 +153,14 @@ static int write_contents(struct capture *capture, struct part_writer *file)
 static void *write_file(void *argument)
 {
     struct capture *capture = argument;
+    uint64_t began_ns = thread_cpu_ns();
     struct part_writer file;
-    int result = part_writer_open(&file, capture->arena, capture->path, &capture->error);
+    int result = part_writer_open(&file, capture->arena, capture->place, &capture->error);
     if (result == 0) {
         result = write_contents(capture, &file);
         part_writer_close(&file);
     }
-    drop_copy(capture);
+    capture->cpu_ns = thread_cpu_ns() - began_ns;
     capture->result = result < 0 ? result : RESULT_DURABLE;
     eventfd_write(capture->done_fd, 1);
     release(capture);
@@ -218,11 +223,11 @@ static int list_message(const struct stashed_message *message, void *context, st
 /* Returns false if the pieces stay where they are. */
 static bool copy_pieces(struct capture *capture)
 {
-    uint8_t *copy = staging_take(capture->total_bytes);
+    capture->copy = staging_take(capture->total_bytes);
+    uint8_t *copy = capture->copy.bytes;
     if (!copy) {
         return false;
     }
-    capture->copy = copy;
     for (struct piece *piece = capture->pieces; piece < capture->pieces + capture->piece_count;
          piece++) {
         if (piece->size > 0) {
@@ -233,12 +238,6 @@ static bool copy_pieces(struct capture *capture)
     return true;
 }
 
-static const char *part_path(struct arena *arena, uint64_t snapshot, enum snapshot_state state)
-{
-    struct path path = store_part_path(directory.path, snapshot, state, directory.rank);
-    return arena_copy_text(arena, path.text);
-}
-
 static struct capture *new_capture(struct arena *arena, uint64_t snapshot)
 {
     struct capture *capture = try_alloc(1, sizeof *capture);
@@ -247,14 +246,16 @@ static struct capture *new_capture(struct arena *arena, uint64_t snapshot)
     }
     capture->holders = 1;
     capture->arena = arena;
-    capture->path = part_path(arena, snapshot, SNAPSHOT_PARTIAL);
+    capture->place = directory_place_part(arena, snapshot);
     capture->snapshot = snapshot;
     capture->compresses = directory.compresses;
     capture->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     store__regions__init(&capture->contents);
     capture->part = directory_new_part();
     if (directory.is_incremental && saved.snapshot > 0) {
-        capture->previous_path = part_path(arena, saved.snapshot, SNAPSHOT_COMMITTED);
+        struct path previous =
+            store_part_path(directory.path, saved.snapshot, SNAPSHOT_COMMITTED, directory.rank);
+        capture->previous_path = arena_copy_text(arena, previous.text);
         capture->previous_part = saved.part;
     }
     return capture;
@@ -319,6 +320,8 @@ int region_writer_poll(struct save_status *status, struct error *error)
     if (result < 0) {
         region_writer_abandon();
     } else if (result == RESULT_DURABLE) {
+        directory.writer_cpu_ns = current->copy.bytes ? current->cpu_ns : 0;
+        staging_keep(&current->copy);
         saved.snapshot = current->snapshot;
         saved.part = current->part;
         release(current);

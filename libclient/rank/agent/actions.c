@@ -304,6 +304,7 @@ static void exit_rank(void *rank, uint64_t round)
         thaw(rank);
     }
     events_tell_terminate(round);
+    session.setup.saver->leave();
     /* What the program has buffered is in the snapshot, and comes out after the restart. */
     _exit(EXIT_AFTER_CHECKPOINT);
 }

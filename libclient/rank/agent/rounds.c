@@ -24,6 +24,7 @@ void rounds_take_order(const Wire__Order *order)
 {
     OBSERVE(note_order, order);
     session.setup.saver->set_deadline(deadline_after(clock_now_ns(), order->lease_ns));
+    session.setup.saver->set_purpose(order->stay_frozen || order->must_park);
     participant_take_order(&participant, order, clock_now_ns());
 }
 

@@ -57,6 +57,8 @@ struct saver {
     /* Rank 0. */
     int (*prepare)(uint64_t *snapshot, struct error *error);
 
+    /* With each order: whether the job is to be held or stopped. */
+    void (*set_purpose)(bool stays_still);
     /* While the program still runs: does what will shorten its pause, until the deadline. */
     void (*prefault)(uint64_t deadline_ns);
 
@@ -77,12 +79,18 @@ struct saver {
     /* Returns 1 when the rank's file is durable, 0 while it is being written, or an error. */
     int (*poll_writer)(struct save_status *status, struct error *error);
 
+    /* The processor time that the last snapshot took from this rank, beside its pause. */
+    uint64_t (*background_ns)(void);
+
     /* Rank 0. */
     int (*commit)(uint64_t snapshot, Wire__SavedPart *const *parts, size_t count,
                   struct error *error);
 
     /* Ends the writer and removes what was not committed. Harmless when there is neither. */
     void (*abandon)(void);
+
+    /* The job has been saved, and is about to exit. */
+    void (*leave)(void);
 
     /* For the program's own files, from the thread of its callback. */
     int (*open_files)(uint64_t snapshot, struct path *path, struct error *error);

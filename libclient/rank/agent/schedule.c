@@ -37,7 +37,7 @@ enum request {
 static struct schedule {
     uint64_t interval_ns; /* zero for the optimum */
     uint64_t mtbf_ns;
-    uint64_t cost_ns;
+    uint64_t cost_ns;          /* the time that the program lost to the last one */
     uint64_t next_periodic_ns; /* NO_DEADLINE if there are none */
     uint64_t seen_snapshot;
 
@@ -301,7 +301,8 @@ void schedule_take_result(const Wire__RoundResult *round)
         }
     } else if (schedule.unanswered == REQUEST_PERIODIC) {
         if (is_ok) {
-            schedule.cost_ns = round->total_ns;
+            uint64_t lost_ns = round->paused_ns + session.setup.saver->background_ns();
+            schedule.cost_ns = lost_ns < round->total_ns ? lost_ns : round->total_ns;
         } else {
             note_failure(PERIODIC_FAILURE, cause);
         }

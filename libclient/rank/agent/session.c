@@ -58,6 +58,15 @@ uint64_t session_maximum(uint64_t value)
     return session.is_broken ? UINT64_MAX : value;
 }
 
+void session_gather(uint64_t *by_rank)
+{
+    struct error error;
+    int ranks = session.setup.ranks;
+    if (!session.is_broken && ranks > 1) {
+        note_collective(session.setup.transport->gather(by_rank, ranks, &error), &error);
+    }
+}
+
 int session_connect(struct error *error)
 {
     int result =

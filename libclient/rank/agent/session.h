@@ -50,6 +50,8 @@ extern _Atomic bool session_is_open;
  */
 void session_broadcast(void *bytes, size_t size, int root);
 uint64_t session_maximum(uint64_t value);
+/* Only for a job of one rank, or a transport that has gather(). */
+void session_gather(uint64_t *by_rank);
 
 int session_connect(struct error *error);
 /* Waits for the answer. The first one to rank 0 supplies the rendezvous. */

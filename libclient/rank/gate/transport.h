@@ -30,6 +30,8 @@ struct transport {
      */
     int (*broadcast)(void *bytes, size_t size, int root, struct error *error);
     int (*maximum)(uint64_t *value, struct error *error);
+    /* Fills in the other ranks' values, which are zero before and below 2^63. May be NULL. */
+    int (*gather)(uint64_t *by_rank, int ranks, struct error *error);
 
     /* Whether the task is done with no call to the MPI. From the agent, while no thread is in it.
      */

@@ -40,7 +40,7 @@ static int copy(Store__File *file, int fd, struct part_writer *writer,
         if (is_hole(fd, position, span)) {
             continue;
         }
-        ssize_t count = io_read_at(fd, writer->buffer, span, position);
+        ssize_t count = io_read_at(fd, part_writer_buffer(writer), span, position);
         if (count != (ssize_t)span) {
             errno = count < 0 ? errno : ENODATA;
             return error_from_errno(error, "cannot read %s", file->path);

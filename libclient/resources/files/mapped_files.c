@@ -58,7 +58,7 @@ static int save_all(const struct save *save)
 {
     struct scan *scan = save->scan;
     struct copier copier = {scan->leave->snapshot_directory.text, save->snapshot,
-                            save->writer->buffer, save->progress_bytes};
+                            part_writer_buffer(save->writer), save->progress_bytes};
     int result = 0;
     for (size_t i = 0; i < scan->image.n_files && result == 0; i++) {
         if (scan->image.files[i]->policy == STORE__RESTORE_POLICY__RESTORE_MAPPED) {

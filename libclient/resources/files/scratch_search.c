@@ -13,6 +13,7 @@
 #include "libclient/platform/io.h"
 #include "libclient/resources/core/module.h"
 #include "libclient/resources/files/file_list.h"
+#include "libclient/tier/folders.h"
 
 /* A larger input was most likely staged by the batch script, which will do so again. */
 #define MOST_BORROWED_BYTES (UINT64_C(16) << 20)
@@ -114,6 +115,7 @@ static int search_entry(struct search *search, size_t depth, bool is_in_own)
     struct stat status;
     if ((!is_own && !marks_have(search->place, relative, MARK_PASSAGE)) ||
         scratch_place_of(&leave->scratch, path) != search->place ||
+        text_starts_with(basename(path), LOCAL_FOLDER_PREFIX) ||
         leave_covers_by_choice(leave, path) || lstat(path, &status) < 0) {
         return 0;
     }

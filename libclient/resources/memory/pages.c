@@ -126,6 +126,16 @@ static int read_page(const struct dump *dump, uintptr_t address, uint8_t *copy,
     return 0;
 }
 
+static int write_full_chunk(const struct save *save, uint64_t position, const uint8_t *bytes)
+{
+    *save->progress_bytes += CHUNK_BYTES;
+    if (part_writer_reuse_chunk(save->writer, position, bytes)) {
+        return 0;
+    }
+    memcpy(part_writer_buffer(save->writer), bytes, CHUNK_BYTES);
+    return part_writer_add_chunk(save->writer, position, NULL, false, save->scan->error);
+}
+
 /* What is written is a copy: the kernel writes into a thread's memory even while it is frozen. */
 static int write_chunk(const struct dump *dump, const Store__Mapping *mapping, uint64_t position,
                        enum content content)
@@ -138,10 +148,8 @@ static int write_chunk(const struct dump *dump, const Store__Mapping *mapping, u
     find_pages(dump, start, count, content, &pages, &swapped);
 
     bool is_safe_to_touch = content == CONTENT_TOUCHED && (mapping->protection & PROT_READ);
-    if (is_safe_to_touch && page_set_is_full(&pages) && page_set_is_empty(&swapped) &&
-        part_writer_reuse_chunk(save->writer, position, (const uint8_t *)start)) {
-        *save->progress_bytes += CHUNK_BYTES;
-        return 0;
+    if (is_safe_to_touch && page_set_is_full(&pages) && page_set_is_empty(&swapped)) {
+        return write_full_chunk(save, position, (const uint8_t *)start);
     }
     size_t found = 0;
     int result = 0;
@@ -150,7 +158,7 @@ static int write_chunk(const struct dump *dump, const Store__Mapping *mapping, u
             continue;
         }
         found++;
-        uint8_t *copy = save->writer->buffer + page * PAGE_BYTES;
+        uint8_t *copy = part_writer_buffer(save->writer) + page * PAGE_BYTES;
         uintptr_t address = start + page * PAGE_BYTES;
         bool may_be_guard = page_set_has(&swapped, page);
         if (is_safe_to_touch && !may_be_guard) {

@@ -30,7 +30,11 @@ static struct {
 
 struct search {
     struct scan *scan;
-    uint64_t anonymous_inodes[MAX_ANONYMOUS];
+    struct view {
+        uint64_t inode;
+        uint64_t start;
+        uint64_t end;
+    } anonymous[MAX_ANONYMOUS];
     size_t anonymous_count;
 };
 
@@ -81,8 +85,11 @@ static int remember_owner(const struct mapping *mapping, void *pointer)
 /* Its bytes are copied. Two views of the same ones would come back as two copies. */
 static int check_single_view(struct search *search, const struct mapping *mapping)
 {
+    struct view view = {mapping->inode, mapping->offset,
+                        mapping->offset + (mapping->end - mapping->start)};
     for (size_t i = 0; i < search->anonymous_count; i++) {
-        if (search->anonymous_inodes[i] == mapping->inode) {
+        const struct view *other = &search->anonymous[i];
+        if (other->inode == view.inode && other->start < view.end && view.start < other->end) {
             return SCAN_REFUSE(search->scan,
                                "the program has several views of the shared memory %s, which "
                                "cannot be restored",
@@ -93,7 +100,7 @@ static int check_single_view(struct search *search, const struct mapping *mappin
         return SCAN_REFUSE(search->scan, "the program has more than %d pieces of shared memory",
                            MAX_ANONYMOUS);
     }
-    search->anonymous_inodes[search->anonymous_count++] = mapping->inode;
+    search->anonymous[search->anonymous_count++] = view;
     return 0;
 }
 

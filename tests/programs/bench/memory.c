@@ -7,9 +7,11 @@
  * longest that any rank took.
  *
  *   write    writes and syncs the memory, as plainly as can be
+ *   direct   does that past the page cache
  *   change   changes 1% of it, in one stretch
  *   sweep    rewrites all of it, over and over, until the next command. Its answer is the time that
  *            it lost against its median speed
+ *   nibble   the same, but it keeps to 1% of it
  *   quit
  */
 #include "tests/programs/support/check.h"
@@ -27,11 +29,13 @@
 enum {
     WORDS_PER_MIB = (1 << 20) / sizeof(uint64_t),
     MOST_SWEEPS = 100000,
-    NAME_SIZE = 32
+    NAME_SIZE = 32,
+    PAGE_SIZE = 4096
 };
 
 static uint64_t *words;
 static size_t word_count;
+static bool has_region;
 
 static void poll_mpi(void)
 {
@@ -80,19 +84,33 @@ static int compare_times(const void *left, const void *right)
            (*(const double *)left < *(const double *)right);
 }
 
-static double sweep_until_command(int number)
+/* In step, so that all ranks pass the same number of safepoints. */
+static bool has_come(int number, char command[NAME_SIZE])
+{
+    int is_there = read_command(number, command) >= 0;
+    if (has_region) {
+        MPI_Allreduce(MPI_IN_PLACE, &is_there, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+        CHECK(ckpt_safepoint() >= 0);
+    }
+    return is_there;
+}
+
+static double sweep_until_command(int number, size_t changed_mib)
 {
     static double times[MOST_SWEEPS];
     size_t count = 0;
     double total = 0;
-    for (char command[NAME_SIZE]; count < MOST_SWEEPS && read_command(number, command) < 0;) {
+    for (bool is_over = false; count < MOST_SWEEPS && !is_over;) {
         double start = MPI_Wtime();
-        for (size_t first = 0; first < word_count; first += WORDS_PER_MIB) {
-            for (size_t i = first; i < first + WORDS_PER_MIB; i++) {
-                words[i]++;
+        for (size_t mib = 0; mib < word_count / WORDS_PER_MIB; mib++) {
+            uint64_t *first = words + mib % changed_mib * WORDS_PER_MIB;
+            for (size_t i = 0; i < WORDS_PER_MIB; i++) {
+                first[i]++;
             }
             poll_mpi();
         }
+        char command[NAME_SIZE];
+        is_over = has_come(number, command);
         times[count] = MPI_Wtime() - start;
         total += times[count++];
     }
@@ -104,28 +122,24 @@ static double obey(const char *command, int number)
 {
     double start = MPI_Wtime();
     if (strcmp(command, "sweep") == 0) {
-        return sweep_until_command(number + 1);
+        return sweep_until_command(number + 1, word_count / WORDS_PER_MIB);
+    }
+    if (strcmp(command, "nibble") == 0) {
+        return sweep_until_command(number + 1, word_count / WORDS_PER_MIB / 100 + 1);
     }
     if (strcmp(command, "write") == 0) {
         transfer(O_WRONLY | O_CREAT | O_EXCL);
+    } else if (strcmp(command, "direct") == 0) {
+        transfer(O_WRONLY | O_CREAT | O_EXCL | O_DIRECT);
     } else if (strcmp(command, "change") == 0) {
         fill(word_count / 100 * (size_t)(number % 100), word_count / 100);
     }
     return MPI_Wtime() - start;
 }
 
-/* In step, so that all ranks pass the same number of safepoints. */
-static void await_command(int number, char command[NAME_SIZE], bool has_region)
+static void await_command(int number, char command[NAME_SIZE])
 {
-    for (;;) {
-        int has_come = read_command(number, command) >= 0;
-        if (has_region) {
-            MPI_Allreduce(MPI_IN_PLACE, &has_come, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
-            CHECK(ckpt_safepoint() >= 0);
-        }
-        if (has_come) {
-            return;
-        }
+    while (!has_come(number, command)) {
         poll_mpi();
         usleep(200);
     }
@@ -136,13 +150,14 @@ int main(int argc, char **argv)
     test_init(&argc, &argv, MPI_THREAD_SINGLE);
     CHECK(argc >= 2);
     word_count = (size_t)test_number(argv[1]) * WORDS_PER_MIB;
-    words = test_allocate(word_count, sizeof(*words));
+    words = aligned_alloc(PAGE_SIZE, word_count * sizeof(*words));
+    CHECK(words != NULL);
     if (argc > 2 && strcmp(argv[2], "read") == 0) {
         transfer(O_RDONLY);
     } else {
         fill(0, word_count);
     }
-    bool has_region = argc > 2 && strcmp(argv[2], "protect") == 0;
+    has_region = argc > 2 && strcmp(argv[2], "protect") == 0;
     if (has_region) {
         CHECK(ckpt_protect("words", words, word_count * sizeof(*words)) == 0);
         CHECK(ckpt_restore() == 0);
@@ -150,7 +165,7 @@ int main(int argc, char **argv)
 
     char command[NAME_SIZE] = "";
     for (int number = 1; strcmp(command, "quit") != 0; number++) {
-        await_command(number, command, has_region);
+        await_command(number, command);
         double seconds = obey(command, number);
         MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
         if (world_rank == 0) {

@@ -1,7 +1,7 @@
 /*
- * churn MIB [dontfork|still]: keeps rewriting that much memory, or one slice of it, with a message
- * always on its way round the ranks, and writes a line for each step to log.RANK. A check looks at
- * every word and every line.
+ * churn MIB [dontfork [shared]|still|sweep]: keeps rewriting that much memory, slice by slice, or
+ * only one slice, or all at each step. A message is always on its way round the ranks, and each
+ * step writes a line to log.RANK. A check looks at every word and every line.
  */
 #include <mpi.h>
 #include <stdio.h>
@@ -36,8 +36,23 @@ static void rewrite(size_t slice)
     }
 }
 
+/* mremap() works only within one. */
+static bool is_in_one_mapping(uintptr_t start, uintptr_t end)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    CHECK(maps);
+    bool is_found = false;
+    for (char line[8192]; !is_found && fgets(line, sizeof line, maps);) {
+        char *rest = NULL;
+        is_found = strtoull(line, &rest, 16) <= start && strtoull(rest + 1, NULL, 16) >= end;
+    }
+    fclose(maps);
+    return is_found;
+}
+
 static void check(void)
 {
+    CHECK(is_in_one_mapping((uintptr_t)words, (uintptr_t)(words + slice_count * SLICE_WORDS / 2)));
     for (size_t i = 0; i < slice_count * SLICE_WORDS; i++) {
         CHECK(words[i] == word_for(i, written_at[i / SLICE_WORDS]));
     }
@@ -57,7 +72,8 @@ int main(int argc, char **argv)
     test_init(&argc, &argv, MPI_THREAD_SINGLE);
     slice_count = (size_t)test_number(argv[1]) * SLICES_PER_MIB;
     size_t size = slice_count * SLICE_WORDS * sizeof *words;
-    words = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    words = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                 (argc > 3 ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS, -1, 0);
     CHECK(words != MAP_FAILED);
     const char *mode = argc > 2 ? argv[2] : "";
     if (strcmp(mode, "dontfork") == 0) {
@@ -80,6 +96,9 @@ int main(int argc, char **argv)
         MPI_Isend(&sent, 1, MPI_UINT64_T, next, 0, MPI_COMM_WORLD, &request);
         goes_on = orders_follow(check);
         rewrite(strcmp(mode, "still") == 0 ? 0 : step % slice_count);
+        for (size_t slice = 0; strcmp(mode, "sweep") == 0 && slice < slice_count; slice++) {
+            rewrite(slice);
+        }
         fprintf(log_file, "%llu\n", (unsigned long long)step);
         CHECK(step % 4 != 0 || fflush(log_file) == 0);
         usleep(2000);

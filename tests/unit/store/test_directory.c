@@ -11,6 +11,7 @@
 #include "libclient/store/catalog.h"
 #include "libclient/store/commit.h"
 #include "libclient/store/manifest.h"
+#include "libclient/tier/retention.h"
 #include "tests/unit/store/scratch.h"
 
 static struct error error;
@@ -24,7 +25,7 @@ static void touch(const char *path)
 static uint64_t begin(void)
 {
     uint64_t id = 0;
-    assert_int_equal(store_begin(".", &id, &error), 0);
+    assert_int_equal(store_begin(".", 1, &id, &error), 0);
     struct path path = store_part_path(".", id, SNAPSHOT_PARTIAL, 0);
     touch(path.text);
     return id;
@@ -89,6 +90,38 @@ UNIT_TEST(a_snapshot_that_lacks_a_file_is_not_committed)
     assert_listed("");
 }
 
+UNIT_TEST(thousands_of_ranks_get_folders_and_none_may_be_missing)
+{
+    enum {
+        RANKS = 2500
+    };
+    static Store__Part *parts[RANKS];
+    Store__Part part = STORE__PART__INIT;
+    Store__Manifest manifest = STORE__MANIFEST__INIT;
+    manifest.n_parts = RANKS;
+    manifest.parts = parts;
+    manifest.has_rank_folders = true;
+    assert_int_equal(store_begin(".", RANKS, &manifest.id, &error), 0);
+    for (uint32_t rank = 0; rank < RANKS; rank++) {
+        parts[rank] = &part;
+        touch(store_part_path(".", manifest.id, SNAPSHOT_PARTIAL, rank).text);
+    }
+    assert_int_equal(unlink("000001.partial/ranks-001000/rank-001999"), 0);
+    assert_int_equal(store_commit(".", &manifest, &error), -ENOENT);
+    touch("000001.partial/ranks-001000/rank-001999");
+    assert_int_equal(unlink("000001.partial/manifest"), 0);
+    assert_int_equal(store_commit(".", &manifest, &error), 0);
+
+    assert_string_equal(store_find_part(".", &manifest, 999).text, "./000001/rank-000999");
+    assert_int_equal(access(store_find_part(".", &manifest, RANKS - 1).text, F_OK), 0);
+    manifest.has_rank_folders = false;
+    assert_string_equal(store_find_part(".", &manifest, 2499).text, "./000001/rank-002499");
+
+    assert_int_equal(store_retire(".", 1, &error), 0);
+    store_remove_retired(".", 1);
+    assert_int_equal(access("000001.retired", F_OK), -1);
+}
+
 UNIT_TEST(pruning_keeps_the_newest_and_whatever_is_the_users)
 {
     assert_int_equal(mkdir("000001", 0700), 0);
@@ -97,7 +130,7 @@ UNIT_TEST(pruning_keeps_the_newest_and_whatever_is_the_users)
         assert_int_equal(commit(begin()), 0);
     }
     assert_listed("2345");
-    assert_int_equal(store_prune(".", 2, &error), 0);
+    assert_int_equal(retention_apply(".", &(Store__Manifest)STORE__MANIFEST__INIT, 2, &error), 0);
     assert_listed("45");
     assert_int_equal(access("000001/results", F_OK), 0);
 }
@@ -112,7 +145,7 @@ UNIT_TEST(retired_snapshots_stay_until_the_next_commit_and_keep_their_ids)
     assert_int_equal(commit(begin()), 0);
     assert_listed("14");
     assert_int_equal(access("000003.retired", F_OK), 0);
-    assert_int_equal(store_prune(".", 2, &error), 0);
+    assert_int_equal(retention_apply(".", &(Store__Manifest)STORE__MANIFEST__INIT, 2, &error), 0);
     assert_int_equal(access("000003.retired", F_OK), -1);
 }
 
@@ -172,6 +205,7 @@ int main(void)
         SCRATCH_TEST(a_snapshot_exists_from_its_commit),
         SCRATCH_TEST(a_half_written_snapshot_is_cleared_away),
         SCRATCH_TEST(a_snapshot_that_lacks_a_file_is_not_committed),
+        SCRATCH_TEST(thousands_of_ranks_get_folders_and_none_may_be_missing),
         SCRATCH_TEST(pruning_keeps_the_newest_and_whatever_is_the_users),
         SCRATCH_TEST(retired_snapshots_stay_until_the_next_commit_and_keep_their_ids),
         SCRATCH_TEST(any_damage_to_a_manifest_is_noticed),

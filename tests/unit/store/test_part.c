@@ -32,7 +32,8 @@ static struct saved save(uint64_t id, const struct saved *previous, bool compres
     snprintf(saved.path, sizeof saved.path, "part%u", (unsigned)id);
     struct arena *arena = arena_create();
     struct part_writer writer;
-    assert_int_equal(part_writer_open(&writer, arena, saved.path, &error), 0);
+    assert_int_equal(
+        part_writer_open(&writer, arena, (struct spool_place){.path = saved.path}, &error), 0);
     writer.index.snapshot = id;
     if (previous) {
         writer.reuse = reuse_create(arena, previous->path, &previous->part, saved.path);
@@ -49,7 +50,7 @@ static struct saved save(uint64_t id, const struct saved *previous, bool compres
             part_writer_reuse_chunk(&writer, position, content + position)) {
             continue;
         }
-        memcpy(writer.buffer, content + position, span);
+        memcpy(part_writer_buffer(&writer), content + position, span);
         assert_int_equal(part_writer_add_chunk(&writer, position, NULL, false, &error), 0);
     }
     assert_int_equal(part_writer_finish(&writer, &saved.part, &error), 0);

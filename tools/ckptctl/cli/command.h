@@ -49,6 +49,7 @@ enum exit_status usage_error(const struct command *command, const char *format, 
     X(list)                 \
     X(output)               \
     X(verify)               \
+    X(flush)                \
     X(diff)                 \
     X(supervise)            \
     X(doctor)

@@ -31,7 +31,8 @@
 #define DEFERENCE_S 4
 
 /* The program may change its directory before the layer reads these. */
-static const enum setting path_settings[] = {SETTING_DIR, SETTING_SOCKET, SETTING_RUNTIME_DIR};
+static const enum setting path_settings[] = {SETTING_DIR, SETTING_LOCAL_DIR, SETTING_SOCKET,
+                                             SETTING_RUNTIME_DIR};
 
 static int export_options(const struct arguments *arguments, struct error *error)
 {
@@ -168,6 +169,9 @@ static int check_snapshot_options(const struct arguments *arguments, struct erro
 {
     if (arguments_has(arguments, "from") && arguments_has(arguments, "fresh")) {
         return FAIL(error, EINVAL, "--from and --fresh contradict each other");
+    }
+    if (arguments_number(arguments, "redundancy") > MOST_REDUNDANCY) {
+        return FAIL(error, EINVAL, "--redundancy is past its limit of %d", MOST_REDUNDANCY);
     }
     return 0;
 }

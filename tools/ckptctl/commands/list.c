@@ -15,10 +15,18 @@ static const struct column columns[] = {
     {"RANKS", true}, {"SIZE", true},   {"COMMAND", false},
 };
 
-static void add_row(struct table *table, const struct snapshot *snapshot)
+static const struct column columns_with_tier[] = {
+    {"ID", true},    {"TIER", false}, {"TAKEN", false},   {"KIND", false},
+    {"RANKS", true}, {"SIZE", true},  {"COMMAND", false},
+};
+
+static void add_row(struct table *table, const struct snapshot *snapshot, bool shows_tier)
 {
     const Store__Manifest *manifest = snapshot->manifest;
     table_add(table, "%" PRIu64, snapshot->id);
+    if (shows_tier) {
+        table_add(table, "%s", manifest ? snapshot_tier(snapshot) : "-");
+    }
     if (!manifest) {
         for (size_t column = 2; column < COUNT_OF(columns); column++) {
             table_add(table, "-");
@@ -36,6 +44,20 @@ static void add_row(struct table *table, const struct snapshot *snapshot)
     table_add(table, "%zu", manifest->n_parts);
     table_add(table, "%s", size_format(manifest_bytes(manifest)).text);
     table_add(table, "%s", manifest->command);
+}
+
+static void print_snapshots(const struct snapshots *snapshots)
+{
+    bool shows_tier = false;
+    for (size_t i = 0; i < snapshots->count; i++) {
+        shows_tier |= snapshots->items[i].manifest && snapshots->items[i].manifest->local;
+    }
+    struct table *table = shows_tier ? table_create(columns_with_tier, COUNT_OF(columns_with_tier))
+                                     : table_create(columns, COUNT_OF(columns));
+    for (size_t i = 0; i < snapshots->count; i++) {
+        add_row(table, &snapshots->items[i], shows_tier);
+    }
+    table_finish(table);
 }
 
 static const struct column step_columns[] = {
@@ -102,11 +124,7 @@ static enum exit_status run(const struct arguments *arguments)
     } else if (snapshots.count == 0) {
         say("No snapshots in %s.", snapshots.directory);
     } else {
-        struct table *table = table_create(columns, COUNT_OF(columns));
-        for (size_t i = 0; i < snapshots.count; i++) {
-            add_row(table, &snapshots.items[i]);
-        }
-        table_finish(table);
+        print_snapshots(&snapshots);
     }
     return EXIT_DONE;
 }

@@ -13,7 +13,9 @@
 #include "tools/ckptctl/cli/command.h"
 #include "tools/ckptctl/cli/output.h"
 #include "tools/ckptctl/jobs/attempt.h"
+#include "tools/ckptctl/jobs/exec_words.h"
 #include "tools/ckptctl/jobs/fallback.h"
+#include "tools/ckptctl/jobs/last_flush.h"
 #include "tools/ckptctl/jobs/orphans.h"
 #include "tools/ckptctl/system/allocation.h"
 #include "tools/ckptctl/system/forwarding.h"
@@ -46,17 +48,8 @@ struct snapshot_range {
 
 static const char *find_directory(const struct arguments *arguments)
 {
-    bool is_exec_option = false;
-    for (char *const *word = arguments->operands; *word; word++) {
-        if (is_exec_option && strcmp(*word, "--dir") == 0) {
-            return word[1];
-        }
-        if (is_exec_option && strncmp(*word, "--dir=", strlen("--dir=")) == 0) {
-            return *word + strlen("--dir=");
-        }
-        is_exec_option = strcmp(*word, "exec") == 0 || (is_exec_option && strcmp(*word, "--") != 0);
-    }
-    return arguments_text(arguments, "dir");
+    const char *directory = exec_words_option(arguments->operands, "--dir");
+    return directory ? directory : arguments_text(arguments, "dir");
 }
 
 static struct snapshot_range list_snapshots(const char *directory)
@@ -131,8 +124,15 @@ static int wait_for_orphans(struct supervisor *supervisor)
     return number;
 }
 
+static int give_up(const struct supervisor *supervisor, int status)
+{
+    last_flush_run(supervisor->arguments->operands, supervisor->directory);
+    return status;
+}
+
 static enum exit_status leave_for_later(const struct supervisor *supervisor)
 {
+    last_flush_run(supervisor->arguments->operands, supervisor->directory);
     if (!arguments_has(supervisor->arguments, "requeue")) {
         complain("the job has stopped; the same command continues it");
         return EXIT_STOPPED;
@@ -195,12 +195,12 @@ static int supervise(struct supervisor *supervisor, uint64_t most_restarts)
         int failure = result.status != 0 ? result.status : EXIT_FAILED;
         switch (result.ending) {
         case ENDING_EXITED:
-            return result.status;
+            return result.status == EXIT_DONE ? EXIT_DONE : give_up(supervisor, result.status);
         case ENDING_STOPPED:
             return leave_for_later(supervisor);
         case ENDING_CANCELLED:
             complain("the job was cancelled");
-            return failure;
+            return give_up(supervisor, failure);
         case ENDING_CRASHED:
         case ENDING_LOST:
             break;
@@ -210,7 +210,7 @@ static int supervise(struct supervisor *supervisor, uint64_t most_restarts)
         if (supervisor->restarts == most_restarts && !was_kept_out) {
             complain("%s; giving up after %" PRIu64 " restart%s", crash, most_restarts,
                      plural(most_restarts));
-            return failure;
+            return give_up(supervisor, failure);
         }
         if (result.was_warned) {
             complain("%s, and its time is nearly up", crash);
@@ -224,7 +224,7 @@ static int supervise(struct supervisor *supervisor, uint64_t most_restarts)
         }
         if (number != 0) {
             complain("the job was cancelled");
-            return failure;
+            return give_up(supervisor, failure);
         }
     }
 }

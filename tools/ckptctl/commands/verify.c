@@ -13,6 +13,7 @@
 #include "libclient/store/copies.h"
 #include "libclient/store/manifest.h"
 #include "libclient/store/part_reader.h"
+#include "libclient/tier/parts.h"
 #include "tools/ckptctl/cli/command.h"
 #include "tools/ckptctl/cli/output.h"
 #include "tools/ckptctl/cli/restart_options.h"
@@ -22,10 +23,11 @@
 static int verify_part(const char *directory, const Store__Manifest *manifest, uint32_t rank,
                        struct error *error)
 {
-    struct path path = store_part_path(directory, manifest->id, SNAPSHOT_COMMITTED, rank);
     struct part_reader reader;
-    int result = part_reader_open(&reader, path.text, manifest->parts[rank], error);
-    if (result == 0) {
+    bool has_data = parts_has_shared(directory, manifest, rank);
+    int result =
+        (has_data ? parts_open : parts_open_index)(&reader, directory, manifest, rank, error);
+    if (result == 0 && has_data) {
         result = part_reader_verify(&reader, error);
     }
     part_reader_close(&reader);
@@ -50,7 +52,10 @@ static bool verify_snapshot(const char *directory, struct snapshot *snapshot)
 
 static void print_verdict(const struct snapshot *snapshot, bool is_good)
 {
-    if (is_good) {
+    if (is_good && snapshot->is_local) {
+        say("Snapshot %" PRIu64 " is on its nodes, and what only they hold has not been checked.",
+            snapshot->id);
+    } else if (is_good) {
         size_t ranks = snapshot->manifest->n_parts;
         say("Snapshot %" PRIu64 " is good: %zu rank%s, %s.", snapshot->id, ranks, plural(ranks),
             size_format(manifest_bytes(snapshot->manifest)).text);
@@ -107,14 +112,16 @@ static enum exit_status run(const struct arguments *arguments)
         if (!is_good && access(snapshot->path, F_OK) < 0 && errno == ENOENT) {
             continue; /* a running job has just made room for a newer one */
         }
-        if (is_good && (!newest_good || snapshot->id > newest_good->id)) {
+        bool is_whole = is_good && !snapshot->is_local;
+        if (is_whole && (!newest_good || snapshot->id > newest_good->id)) {
             newest_good = snapshot;
         }
-        good += is_good;
+        good += is_whole;
         bad += !is_good;
         if (list) {
             json_t *object = snapshot_json(snapshot);
-            json_object_set_new(object, "ok", json_boolean(is_good));
+            json_object_set_new(object, "ok",
+                                is_good && !is_whole ? json_null() : json_boolean(is_good));
             json_array_append_new(list, object);
         } else {
             print_verdict(snapshot, is_good);
@@ -132,7 +139,8 @@ static enum exit_status run(const struct arguments *arguments)
     }
     json_decref(damaged_copies);
     if (good + bad == 0) {
-        complain("there are no snapshots in %s", snapshots.directory);
+        complain("there are no %ssnapshots in %s", snapshots.count > 0 ? "flushed " : "",
+                 snapshots.directory);
     }
     return good > 0 && bad == 0 ? EXIT_DONE : EXIT_FAILED;
 }

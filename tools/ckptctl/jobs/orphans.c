@@ -10,6 +10,7 @@
 #include "common/path.h"
 #include "common/settings/settings.h"
 #include "libclient/launch/attempt_record.h"
+#include "libclient/platform/children.h"
 #include "libclient/store/heartbeat.h"
 #include "libclient/store/lock.h"
 #include "tools/ckptctl/system/processes.h"
@@ -40,9 +41,10 @@ static bool has_our_directory(int pid)
 
 static bool is_orphan(int pid, const char *own_alias)
 {
-    /* Both end by themselves, and the heartbeat's last word spares the next launch a long wait. */
+    /* All end by themselves. A flush is still wanted, and the heartbeat's last word spares a wait.
+     */
     struct process_name name = process_name(pid);
-    if (strcmp(name.text, "ckptd") == 0 || strcmp(name.text, "ckpt-heartbeat") == 0) {
+    if (child_is_helper(name.text)) {
         return false;
     }
     AUTO_FREE char *mark = process_find_memfd(pid, ATTEMPT_MARK_PREFIX);

@@ -1,6 +1,7 @@
 #include "tools/ckptctl/keeper/heir.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -11,6 +12,8 @@
 #include "common/settings/option.h"
 #include "tools/ckptctl/keeper/output_file.h"
 #include "tools/ckptctl/keeper/relay.h"
+
+#define OTHER_RANKS_TIMEOUT_MS 5000
 
 static pid_t heir;
 static int keepers_end = -1; /* of the lifeline */
@@ -77,4 +80,17 @@ void heir_hand_over(bool has_output_ended)
     if (!has_output_ended) {
         start();
     }
+}
+
+void heir_wait_for_other_ranks(void)
+{
+    if (!getenv("MPI_LOCALRANKID") || !getenv("PMI_FD") || fork() != 0) {
+        return;
+    }
+    prctl(PR_SET_NAME, "ckpt-heir");
+    setpgid(0, 0);
+    dup2((int)count_or_zero(getenv("PMI_FD")), STDIN_FILENO);
+    closefrom(STDOUT_FILENO);
+    poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, OTHER_RANKS_TIMEOUT_MS);
+    _exit(EXIT_SUCCESS);
 }

@@ -13,3 +13,10 @@ void heir_name_child(pid_t child);
 
 /* As the keeper ends. */
 void heir_hand_over(bool has_output_ended);
+
+/*
+ * For a rank that has stopped after a checkpoint. Hydra would at once kill the others, which are
+ * about to do the same, and report their SIGKILL. So it is left to learn of this one a little
+ * later.
+ */
+void heir_wait_for_other_ranks(void);

@@ -15,6 +15,7 @@
 #include "libclient/launch/attempt_record.h"
 #include "libclient/launch/exits.h"
 #include "libclient/platform/io.h"
+#include "tools/ckptctl/cli/command.h"
 #include "tools/ckptctl/keeper/heir.h"
 #include "tools/ckptctl/keeper/output_file.h"
 #include "tools/ckptctl/keeper/read_files.h"
@@ -190,6 +191,9 @@ static _Noreturn void conclude(const struct keeper *keeper, int status)
     status = judge(keeper, status);
     signals_end_witness();
     heir_hand_over(has_ended);
+    if (status == W_EXITCODE(EXIT_STOPPED, 0)) {
+        heir_wait_for_other_ranks();
+    }
     signals_end_like(status);
 }
 

@@ -5,6 +5,7 @@
 #include "common/must.h"
 #include "libclient/store/catalog.h"
 #include "libclient/store/manifest.h"
+#include "libclient/tier/parts.h"
 #include "tools/ckptctl/cli/output.h"
 
 int snapshots_read(struct snapshots *snapshots, const char *directory, struct error *error)
@@ -27,6 +28,8 @@ int snapshots_read(struct snapshots *snapshots, const char *directory, struct er
             store_snapshot_path(snapshots->directory, snapshot->id, SNAPSHOT_COMMITTED).text);
         store_read_manifest(snapshots->directory, snapshot->id, &snapshot->manifest,
                             &snapshot->problem);
+        snapshot->is_local =
+            snapshot->manifest && !parts_are_flushed(snapshots->directory, snapshot->manifest);
     }
     return result;
 }
@@ -39,6 +42,11 @@ void snapshots_clear(struct snapshots *snapshots)
     }
     free(snapshots->items);
     free(snapshots->directory);
+}
+
+const char *snapshot_tier(const struct snapshot *snapshot)
+{
+    return snapshot->is_local ? "local" : "dir";
 }
 
 json_t *snapshot_json(const struct snapshot *snapshot)
@@ -55,6 +63,7 @@ json_t *snapshot_json(const struct snapshot *snapshot)
     json_object_set_new(object, "created_unix_ns",
                         json_count_or_null(manifest ? manifest->created_unix_ns : 0));
     json_object_set_new(object, "command", json_text_or_null(manifest ? manifest->command : ""));
+    json_object_set_new(object, "tier", json_text_or_null(manifest ? snapshot_tier(snapshot) : ""));
     json_object_set_new(object, "error", json_text_or_null(snapshot->problem.text));
     return object;
 }

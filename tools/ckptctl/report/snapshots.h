@@ -1,6 +1,8 @@
 /* The snapshots in a directory, as `list` and `verify` see them. */
 #pragma once
 
+#include <stdbool.h>
+
 #include <jansson.h>
 
 #include "common/error.h"
@@ -8,6 +10,7 @@
 
 struct snapshot {
     uint64_t id;
+    bool is_local; /* some of its files are only on their nodes */
     char *path;
     Store__Manifest *manifest; /* NULL if it cannot be read */
     struct error problem;      /* empty if none has been found */
@@ -25,4 +28,5 @@ struct snapshots {
 int snapshots_read(struct snapshots *snapshots, const char *directory, struct error *error);
 void snapshots_clear(struct snapshots *snapshots);
 
+const char *snapshot_tier(const struct snapshot *snapshot);
 json_t *snapshot_json(const struct snapshot *snapshot);
