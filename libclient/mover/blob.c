@@ -1,7 +1,9 @@
 #include "libclient/mover/blob.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/must.h"
 #include "libclient/platform/io.h"
@@ -14,11 +16,31 @@ void blob_add(struct blob *blob, const char *path, uint64_t bytes)
     blob->bytes += bytes;
 }
 
+/* Past the page cache, which would take memory and processor time from the program. */
+static bool read_directly(int fd, uint8_t *bytes, size_t size, uint64_t offset)
+{
+    static __thread _Alignas(DIRECT_ALIGNMENT) uint8_t window[BLOCK_BYTES + DIRECT_ALIGNMENT];
+    if (size > BLOCK_BYTES || !io_suits_direct(fd) || fcntl(fd, F_SETFL, O_DIRECT) < 0) {
+        return false;
+    }
+    size_t head = offset % DIRECT_ALIGNMENT;
+    size_t span = (head + size + DIRECT_ALIGNMENT - 1) / DIRECT_ALIGNMENT * DIRECT_ALIGNMENT;
+    if (pread(fd, window, span, (off_t)(offset - head)) < (ssize_t)(head + size)) {
+        fcntl(fd, F_SETFL, 0);
+        return false;
+    }
+    memcpy(bytes, window + head, size);
+    return true;
+}
+
 /* A group may have more files than a process can keep open. */
 static int read_file(const char *path, uint8_t *bytes, size_t size, uint64_t offset,
                      struct error *error)
 {
     AUTO_CLOSE int fd = store_open(path);
+    if (fd >= 0 && read_directly(fd, bytes, size, offset)) {
+        return 0;
+    }
     ssize_t count = fd < 0 ? -1 : io_read_at(fd, bytes, size, offset);
     if (count != (ssize_t)size) {
         errno = count < 0 ? errno : ENODATA;

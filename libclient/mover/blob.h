@@ -5,6 +5,10 @@
 #include <stdint.h>
 
 #include "common/error.h"
+#include "libclient/store/chunk.h"
+
+/* What is read, sent and coded at a time. */
+#define BLOCK_BYTES CHUNK_BYTES
 
 /* A zeroed one is empty. Any number of threads may read it. */
 struct blob {

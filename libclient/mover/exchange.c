@@ -1,7 +1,6 @@
 #include "libclient/mover/exchange.h"
 
 #include <endian.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -11,6 +10,7 @@
 #include "common/must.h"
 #include "libclient/mover/link.h"
 #include "libclient/platform/io.h"
+#include "libclient/store/spool.h"
 #include "libclient/tier/folders.h"
 
 /* A member may try several addresses of several others before it comes to this one. */
@@ -126,13 +126,13 @@ static bool request(struct link *link, uint32_t number)
     return link_send(link, &encoded, sizeof encoded);
 }
 
-static int code_stripe(struct link *links, uint32_t parity, int fd, struct error *error)
+static int code_stripe(struct link *links, uint32_t parity, struct spool *spool,
+                       struct error *error)
 {
     const struct group *group = server.group;
     uint32_t segments = group_segments(group);
     uint32_t stripe = stripe_with(group, group_place(group, server.task->node), segments + parity);
-    AUTO_FREE uint8_t *blocks = must_alloc(segments + 1, BLOCK_BYTES);
-    uint8_t *result = blocks + segments * BLOCK_BYTES;
+    AUTO_FREE uint8_t *blocks = must_alloc(segments, BLOCK_BYTES);
     uint8_t *sources[MOST_MEMBERS];
     uint32_t shards[MOST_MEMBERS];
     for (uint32_t shard = 0; shard < segments; shard++) {
@@ -151,9 +151,10 @@ static int code_stripe(struct link *links, uint32_t parity, int fd, struct error
                 return fail_for_link(error);
             }
         }
-        coder_run(&coder, sources, result, size);
-        if (io_write_at(fd, result, size, parity * server.segment_bytes + offset) < 0) {
-            return error_from_errno(error, "cannot write to %s", server.task->folder);
+        coder_run(&coder, sources, spool->tail, size);
+        int result = spool_pace(spool, error);
+        if (result < 0 || (result = spool_advance(spool, size, error)) < 0) {
+            return result;
         }
     }
     return 0;
@@ -162,22 +163,26 @@ static int code_stripe(struct link *links, uint32_t parity, int fd, struct error
 /* One that is cut short is not used, since its length is known. */
 static int write_parity(struct link *links, struct error *error)
 {
-    struct path path = folders_parity_path(server.task->folder, server.task->node);
-    AUTO_CLOSE int fd = open(path.text, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    int result = fd < 0 ? error_from_errno(error, "cannot create %s", path.text) : 0;
-    for (uint32_t parity = 0; parity < server.group->redundancy && result == 0; parity++) {
-        result = code_stripe(links, parity, fd, error);
+    struct arena *arena = arena_create();
+    if (!arena) {
+        return NO_MEMORY(error, "for parity");
     }
-    if (result == 0 && fsync(fd) < 0) {
-        result = error_from_errno(error, "cannot write %s", path.text);
+    struct path path = folders_parity_path(server.task->folder, server.task->node);
+    struct spool spool;
+    int result = spool_open(&spool, arena, (struct spool_place){.path = path.text}, error);
+    for (uint32_t parity = 0; parity < server.group->redundancy && result == 0; parity++) {
+        result = code_stripe(links, parity, &spool, error);
     }
     if (result == 0) {
-        result = io_sync_directory(server.task->folder, error);
+        result = spool_finish(&spool, error);
     }
+    spool_close(&spool);
+    arena_destroy(arena);
     if (result < 0) {
         unlink(path.text);
+        return result;
     }
-    return result;
+    return io_sync_directory(server.task->folder, error);
 }
 
 /* It dials every member whatever happens, since a link that closes tells them of its failure. */

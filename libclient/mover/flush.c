@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "common/text.h"
+#include "libclient/mover/blob.h"
 #include "libclient/platform/io.h"
-#include "libclient/store/chunk.h"
 #include "libclient/store/spool.h"
 #include "libclient/tier/folders.h"
 #include "libclient/tier/parts.h"
@@ -29,28 +29,23 @@ static bool has_name(int fd)
     return fstat(fd, &status) == 0 && status.st_nlink > 0;
 }
 
-static int copy_bytes(int from_fd, struct spool *spool, struct error *error)
+/* It ends early if the run finishes, or a newer snapshot takes this one's place. */
+static int copy_bytes(const struct blob *source, struct spool *spool, struct error *error)
 {
-    for (;;) {
-        ssize_t count = io_read_at(from_fd, spool->tail, CHUNK_BYTES, spool->length);
-        if (count < 0) {
-            return error_from_errno(error, "cannot read the local copy of %s", spool->place.path);
-        }
-        /* The run has finished, or a newer snapshot has taken this one's place. */
-        if (!has_name(from_fd) || !has_name(spool->fd)) {
-            return FAIL(error, ECANCELED, "%s has been removed", spool->place.path);
-        }
-        if (count == 0) {
-            return spool_finish(spool, error);
-        }
-        int result = spool_advance(spool, (size_t)count, error);
-        if (result < 0 || (result = spool_pace(spool, error)) < 0) {
-            return result;
+    int result = 0;
+    while (result == 0 && spool->length < source->bytes) {
+        size_t size = chunk_span(source->bytes, spool->length);
+        result = has_name(spool->fd)
+                     ? blob_read(source, spool->tail, size, spool->length, error)
+                     : FAIL(error, ECANCELED, "%s has been removed", spool->place.path);
+        if (result == 0 && (result = spool_pace(spool, error)) == 0) {
+            result = spool_advance(spool, size, error);
         }
     }
+    return result < 0 ? result : spool_finish(spool, error);
 }
 
-static int copy_file(int from_fd, const char *path, struct error *error)
+static int copy_file(const struct blob *source, const char *path, struct error *error)
 {
     struct arena *arena = arena_create();
     if (!arena) {
@@ -61,7 +56,7 @@ static int copy_file(int from_fd, const char *path, struct error *error)
     struct spool spool;
     int result = spool_open(&spool, arena, (struct spool_place){.path = draft.text}, error);
     if (result == 0) {
-        result = copy_bytes(from_fd, &spool, error);
+        result = copy_bytes(source, &spool, error);
     }
     spool_close(&spool);
     arena_destroy(arena);
@@ -95,7 +90,8 @@ static int flush_file(const struct flush *flush, const char *name, bool waits)
     }
     struct path source = path_format("%s/%s", flush->task->folder, name);
     AUTO_CLOSE int fd = open(source.text, O_RDWR | O_NOFOLLOW);
-    if (fd < 0) {
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0) {
         return error_from_errno(flush->error, "cannot read %s", source.text);
     }
     if (flock(fd, waits ? LOCK_EX : LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
@@ -106,7 +102,8 @@ static int flush_file(const struct flush *flush, const char *name, bool waits)
     if (copy_fd >= 0 || (flush->manifest && !parts_has_local(flush->manifest, number))) {
         return 0;
     }
-    return copy_file(fd, destination.text, flush->error);
+    struct blob_file file = {source.text, (uint64_t)status.st_size};
+    return copy_file(&(struct blob){&file, 1, file.bytes}, destination.text, flush->error);
 }
 
 static int flush_all(const struct flush *flush)

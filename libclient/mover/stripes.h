@@ -14,8 +14,6 @@
 #include "common/settings/settings.h"
 
 #define MOST_MEMBERS (4 * MOST_REDUNDANCY)
-/* What is coded at a time. */
-#define BLOCK_BYTES ((size_t)256 << 10)
 
 struct group {
     uint32_t size;

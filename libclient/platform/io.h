@@ -50,3 +50,8 @@ bool is_stateless_device(const struct stat *status);
 size_t io_unread_bytes(int fd);
 /* Of a pipe: nobody holds it any more. */
 bool io_has_lost_other_end(int fd);
+
+/* Whether the file is on a local disk. Over a network, O_DIRECT waits for a round trip each time.
+ */
+bool io_suits_direct(int fd);
+#define DIRECT_ALIGNMENT ((size_t)4096)

@@ -1,11 +1,9 @@
 #include "libclient/store/spool.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sendfile.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "common/path.h"
@@ -13,7 +11,6 @@
 #include "libclient/store/chunk.h"
 
 #define WINDOW_BYTES (2 * CHUNK_BYTES)
-#define DIRECT_ALIGNMENT ((size_t)4096)
 #define PACE_BYTES (UINT64_C(8) << 20)
 
 static const char *current_path(const struct spool *spool)
@@ -150,14 +147,6 @@ int spool_append_steady(struct spool *spool, const uint8_t *bytes, size_t size, 
     return spool_append(spool, bytes + head + middle, size - head - middle, error);
 }
 
-/* Over a network, each direct write would wait for a round trip and the server's disk. */
-static bool suits_direct_writes(int fd)
-{
-    struct statfs system;
-    return fstatfs(fd, &system) == 0 &&
-           (system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC);
-}
-
 /* Starts the newest bytes on their way, waits for those before, and drops them from the cache. */
 static int pace_cache(struct spool *spool, struct error *error)
 {
@@ -183,7 +172,7 @@ int spool_pace(struct spool *spool, struct error *error)
 {
     if (!spool->has_chosen) {
         spool->has_chosen = true;
-        set_direct(spool, suits_direct_writes(spool->fd));
+        set_direct(spool, io_suits_direct(spool->fd));
     }
     return spool->is_direct ? 0 : pace_cache(spool, error);
 }

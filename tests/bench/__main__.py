@@ -22,6 +22,7 @@ BENCHMARKS = {
     "files": files.files,
     "printing": printing.printing,
     "lost": snapshots.losing,
+    "local-tier": snapshots.local_tier,
     "save": snapshots.saving,
     "regions": snapshots.regions,
     "incremental": snapshots.incremental,

@@ -6,10 +6,10 @@ from collections import defaultdict
 from .figure import Figure
 
 GOALS = {
-    "ping-pong": 1.10, "allreduce": 1.05, "message-rate": 1.15, "barrier": 1.30,
+    "ping-pong": 1.10, "allreduce": 1.05, "message-rate": 1.15, "barrier": 1.20,
     "put-and-flush": 1.10, "fetch-and-op": 1.10,
 }
-GOALS_AFTER_RESTART = {"ping-pong": 1.35, "allreduce": 1.35, "message-rate": 1.35}
+GOALS_AFTER_RESTART = {"ping-pong": 1.20, "allreduce": 1.35, "message-rate": 1.35, "barrier": 1.40}
 # As in production: a core for each rank, and no yielding.
 PRODUCTION = {
     "launcher_options": ["--bind-to", "core"],

@@ -34,4 +34,4 @@ def fence(cluster, mpi):
         if mpi.name == "openmpi":
             output = cluster.launch(mpi, [str(program)], hosts=hosts, bare=True).finish()
             baseline += [int(word) / 1e9 for word in output.split()]
-    yield Figure("trigger to quiescent, 4 nodes", times, baseline, 3)
+    yield Figure("trigger to quiescent, 4 nodes", times, baseline, 2.5)

@@ -9,6 +9,8 @@ from .figure import Figure
 
 MIB_PER_RANK = 256
 REPEATS = 11
+SLOW_REPEATS = 3
+SLOW_BYTES_PER_S = 50_000_000
 
 
 class MemoryJob:
@@ -17,15 +19,16 @@ class MemoryJob:
     def __init__(self, cluster, mpi, name, *options):
         self.cluster = cluster
         self.mpi = mpi
-        self.options = ["--require", "--dir=snapshots", *options]
+        has_directory = any(option.startswith("--dir=") for option in options)
+        self.options = ["--require", *([] if has_directory else ["--dir=snapshots"]), *options]
         self.directory = cluster.directory / name
         self.directory.mkdir()
         self.count = 0
 
-    def launch(self, *arguments, bare=False):
+    def launch(self, *arguments, **options):
         command = ["bench-memory", MIB_PER_RANK, *arguments]
         self.job = self.cluster.launch(
-            self.mpi, command, options=self.options, bare=bare, cwd=self.directory
+            self.mpi, command, options=self.options, cwd=self.directory, **options
         )
 
     def tell(self, command):
@@ -96,6 +99,40 @@ def losing(cluster, mpi):
         memory.quit()
         yield Figure(f"time lost: {name}", lost, plain, goal)
         yield Figure("    and trigger to durable", durable, plain, 1.25)
+
+
+def local_tier(cluster, mpi):
+    """The time lost with --local-dir and no memory for a copy, when --dir takes 50 MB/s"""
+    hosts = {"n1": 1, "n2": 1}
+    server, slow, local = (cluster.directory / name for name in ("server", "slow", "local"))
+    for folder in server, slow, local, *(cluster.directory / node for node in hosts):
+        folder.mkdir()
+    for node in hosts:
+        limit = f"--write-rate={SLOW_BYTES_PER_S // len(hosts)}"
+        mount = ["bindfs", "--multithreaded", "-o", "big_writes,direct_io", limit, server, slow]
+        cluster.run(mount, node=node).check()
+        cluster.run(["mount", "--bind", cluster.directory / node, local], node=node).check()
+    memory = MemoryJob(cluster, mpi, "tiered", f"--dir={slow}/snapshots", f"--local-dir={local}",
+                       "--sync")
+    memory.launch(hosts=hosts)
+    memory.ask("ready")
+    plain, lost, protected = [], [], []
+    for _ in range(SLOW_REPEATS):
+        for file in server.glob("plain.*"):
+            file.unlink()
+        plain.append(memory.ask("write:../slow"))
+        sweep = memory.tell("sweep")
+        time.sleep(0.5)
+        protected.append(memory.job.trigger()["total_ns"] / 1e9)
+        # The flush, and as long again, so that the median sweep is an undisturbed one.
+        time.sleep(2.5 * plain[-1])
+        memory.ask("rest")
+        lost.append(memory.answer(sweep))
+        newest = cluster.ckptctl("list", "--json", slow / "snapshots").check().json["snapshots"][-1]
+        assert newest["tier"] == "dir"
+    memory.quit()
+    yield Figure("time lost: local tier, written in place", lost, plain, 0.10)
+    yield Figure("    and trigger to protected", protected, plain)
 
 
 def saving(cluster, mpi):

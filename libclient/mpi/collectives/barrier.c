@@ -104,7 +104,8 @@ static int take_step(struct barrier *barrier, unsigned step)
             return MPI_ERR_OTHER;
         }
         bool handled;
-        result = control_poll(&handled);
+        bool awaits_token = barrier->heard[step] < barrier->entered;
+        result = awaits_token ? control_spin(&handled) : control_poll(&handled);
         if (!handled) {
             wait_for_note_test(sender);
             gate_idle();

@@ -5,6 +5,7 @@
 #include "common/list.h"
 #include "common/map.h"
 #include "common/memory.h"
+#include "libclient/mpi/requests/progress.h"
 
 enum {
     CONTROL_TAG = 0,
@@ -123,12 +124,14 @@ static void flush_outbox(void)
     }
 }
 
-static int test_inbox(void)
+static int test_inbox(bool spins)
 {
     int result = control.is_listening ? MPI_SUCCESS : listen_for_letter();
     int is_done = 0;
     MPI_Status status;
-    if (result == MPI_SUCCESS) {
+    if (result == MPI_SUCCESS && spins) {
+        is_done = real_request_spin(&control.inbox.request, &status, &result);
+    } else if (result == MPI_SUCCESS) {
         result = REAL(Test, &control.inbox.request, &is_done, &status);
     }
     if (result == MPI_SUCCESS && is_done && status.MPI_SOURCE >= 0) {
@@ -138,14 +141,14 @@ static int test_inbox(void)
     return result;
 }
 
-int control_poll(bool *handled)
+ALWAYS_INLINE int take_letter(bool spins, bool *handled)
 {
     *handled = false;
     if (!job.is_open) {
         return MPI_SUCCESS;
     }
     flush_outbox();
-    int result = control.sender < 0 ? test_inbox() : MPI_SUCCESS;
+    int result = control.sender < 0 ? test_inbox(spins && control_is_flushed()) : MPI_SUCCESS;
     const struct control_message *message = &control.inbox.message;
     if (control.sender < 0) {
         return result;
@@ -160,6 +163,16 @@ int control_poll(bool *handled)
     }
     *handled = true;
     return result;
+}
+
+int control_poll(bool *handled)
+{
+    return take_letter(false, handled);
+}
+
+int control_spin(bool *handled)
+{
+    return take_letter(true, handled);
 }
 
 void control_poll_all(void)

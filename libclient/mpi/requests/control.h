@@ -45,6 +45,8 @@ int control_send(int world_rank, struct control_message message);
 
 /* Lets the MPI progress, and handles at most one message. */
 int control_poll(bool *handled);
+/* The same, for one who awaits a message: it tries for a while, in one crossing to the MPI. */
+int control_spin(bool *handled);
 void control_poll_all(void);
 bool control_is_flushed(void);
 

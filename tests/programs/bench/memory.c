@@ -6,7 +6,7 @@
  * the symbolic links command.1, command.2 and so on. Rank 0 answers each with "done N SECONDS", the
  * longest that any rank took.
  *
- *   write    writes and syncs the memory, as plainly as can be
+ *   write    writes and syncs the memory, as plainly as can be; write:FOLDER does it there
  *   direct   does that past the page cache
  *   change   changes 1% of it, in one stretch
  *   sweep    rewrites all of it, over and over, until the next command. Its answer is the time that
@@ -54,10 +54,10 @@ static void fill(size_t first, size_t count)
     }
 }
 
-static void transfer(int flags)
+static void transfer(const char *folder, int flags)
 {
-    char name[NAME_SIZE];
-    snprintf(name, sizeof(name), "plain.%d", world_rank);
+    char name[2 * NAME_SIZE];
+    snprintf(name, sizeof(name), "%s/plain.%d", folder, world_rank);
     int fd = open(name, flags, 0600);
     char *bytes = (char *)words;
     for (size_t done = 0, size = word_count * sizeof(*words); done < size;) {
@@ -128,9 +128,11 @@ static double obey(const char *command, int number)
         return sweep_until_command(number + 1, word_count / WORDS_PER_MIB / 100 + 1);
     }
     if (strcmp(command, "write") == 0) {
-        transfer(O_WRONLY | O_CREAT | O_EXCL);
+        transfer(".", O_WRONLY | O_CREAT | O_EXCL);
+    } else if (strncmp(command, "write:", strlen("write:")) == 0) {
+        transfer(command + strlen("write:"), O_WRONLY | O_CREAT | O_EXCL);
     } else if (strcmp(command, "direct") == 0) {
-        transfer(O_WRONLY | O_CREAT | O_EXCL | O_DIRECT);
+        transfer(".", O_WRONLY | O_CREAT | O_EXCL | O_DIRECT);
     } else if (strcmp(command, "change") == 0) {
         fill(word_count / 100 * (size_t)(number % 100), word_count / 100);
     }
@@ -153,7 +155,7 @@ int main(int argc, char **argv)
     words = aligned_alloc(PAGE_SIZE, word_count * sizeof(*words));
     CHECK(words != NULL);
     if (argc > 2 && strcmp(argv[2], "read") == 0) {
-        transfer(O_RDONLY);
+        transfer(".", O_RDONLY);
     } else {
         fill(0, word_count);
     }
