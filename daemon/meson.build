@@ -54,7 +54,7 @@ executable(
   'link/tunnel.c',
   'main.c',
   'server.c',
-  dependencies: [daemon_logic_dep, dependency('libuv'), dependency('libsystemd')],
+  dependencies: [daemon_logic_dep, dependency('libuv'), systemd_dep],
   implicit_include_directories: false,
   install: true,
 )

@@ -4,7 +4,6 @@
 #include <sodium.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -18,6 +17,7 @@
 #include "daemon/link/dial.h"
 #include "daemon/link/ports.h"
 #include "daemon/link/tunnel.h"
+#include "daemon/io/systemd.h"
 
 enum {
     /* How long a private daemon waits for the ranks that it was started for. */

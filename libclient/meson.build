@@ -1,12 +1,5 @@
 # In the order of docs/architecture.md: each folder uses only those before it.
 
-# As platform/machine.h has it.
-has_images = get_option('images').require(
-  host_machine.cpu_family() == 'x86_64' and cc.has_header_symbol('features.h', '__GLIBC__'),
-  error_message: 'process images need x86-64 and glibc',
-).allowed()
-summary('Process images', has_images ? 'yes' : 'no: they need x86-64, glibc and -Dimages')
-
 subdir('mpi/discovery')
 
 subdir('include')

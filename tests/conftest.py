@@ -17,6 +17,8 @@ EXPECTED_MPIS = ("openmpi", "mpich")
 def pytest_addoption(parser):
     parser.addoption("--build-dir", default=SOURCE_DIR / "build", help="the build to test")
     parser.addoption("--sanitized-dir", help="a build whose ckptd and ckptctl to use instead")
+    parser.addoption("--as-mpich", metavar="NAME", help="test only this MPI, in MPICH's place")
+    parser.addoption("--runtime", metavar="PREFIX", help="and run its programs with this one")
     parser.addoption("--soak", action="store_true", help="run the long tests, at their full size")
     parser.addoption("--apps", action="store_true", help="run only the restarts of applications")
     parser.addoption("--lab", action="store_true", help="run only the tests on emulated machines")
@@ -24,9 +26,12 @@ def pytest_addoption(parser):
 
 def load_build(config):
     try:
-        return Build(config.getoption("--build-dir"), config.getoption("--sanitized-dir"))
+        build = Build(config.getoption("--build-dir"), config.getoption("--sanitized-dir"))
     except FileNotFoundError as error:
         raise pytest.UsageError(str(error)) from None
+    if config.getoption("--as-mpich"):
+        build.stand_in_for_mpich(config.getoption("--as-mpich"), config.getoption("--runtime"))
+    return build
 
 
 def pytest_generate_tests(metafunc):
@@ -48,7 +53,8 @@ def is_soak_only(item, patterns):
 
 
 def pytest_collection_modifyitems(config, items):
-    known_mpis = {*EXPECTED_MPIS, *load_build(config).mpis}
+    expected_mpis = () if config.getoption("--as-mpich") else EXPECTED_MPIS
+    known_mpis = {*expected_mpis, *load_build(config).mpis}
 
     lines = (SOURCE_DIR / "tests" / "soak-only.txt").read_text().splitlines()
     patterns = [line for line in lines if line and not line.startswith("#")]

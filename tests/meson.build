@@ -4,4 +4,6 @@ subdir('fuzz')
 subdir('scale')
 subdir('programs')
 subdir('harness')
-subdir('telemetry/programs')
+if not meson.is_cross_build()
+  subdir('telemetry/programs')
+endif

@@ -1,2 +1,4 @@
 subdir('ckptctl')
-subdir('exporter')
+if event_dep.found()
+  subdir('exporter')
+endif

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "common/must.h"
 #include "proto/endpoint.h"
+#include "daemon/io/systemd.h"
 
 static void note_file(struct local_socket *local, const char *path)
 {
@@ -21,9 +21,18 @@ static void note_file(struct local_socket *local, const char *path)
     }
 }
 
+static bool has_option(int fd, int option, int wanted)
+{
+    int value = 0;
+    return getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof value}) == 0 &&
+           value == wanted;
+}
+
 static int take_passed_socket(struct local_socket *local, struct error *error)
 {
-    if (sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, 1, NULL, 0) <= 0) {
+    int fd = SD_LISTEN_FDS_START;
+    if (!has_option(fd, SO_DOMAIN, AF_UNIX) || !has_option(fd, SO_TYPE, SOCK_STREAM) ||
+        !has_option(fd, SO_ACCEPTCONN, 1)) {
         return FAIL(error, ENOTSOCK, "descriptor %d is not a listening Unix stream socket",
                     SD_LISTEN_FDS_START);
     }

@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <systemd/sd-journal.h>
 #include <unistd.h>
 
 #include "common/must.h"
+#include "daemon/io/systemd.h"
 
 static enum log_level threshold = LOG_LEVEL_INFO;
 

@@ -46,13 +46,13 @@ QUICK_64(int, fstatat, (int at, const char *path, struct stat *status, int flags
          at, path, status, flags)
 QUICK(int, statx, (int at, const char *path, int flags, unsigned mask, struct statx *status),
       at, path, flags, mask, status)
-OLD_STAT(__xstat, "GLIBC_2.2.5", (int layout, const char *path, struct stat *status),
+OLD_STAT(__xstat, CKPTD_OLDEST_GLIBC, (int layout, const char *path, struct stat *status),
          layout, path, status)
-OLD_STAT(__xstat64, "GLIBC_2.2.5", (int layout, const char *path, struct stat *status),
+OLD_STAT(__xstat64, CKPTD_OLDEST_GLIBC, (int layout, const char *path, struct stat *status),
          layout, path, status)
-OLD_STAT(__lxstat, "GLIBC_2.2.5", (int layout, const char *path, struct stat *status),
+OLD_STAT(__lxstat, CKPTD_OLDEST_GLIBC, (int layout, const char *path, struct stat *status),
          layout, path, status)
-OLD_STAT(__lxstat64, "GLIBC_2.2.5", (int layout, const char *path, struct stat *status),
+OLD_STAT(__lxstat64, CKPTD_OLDEST_GLIBC, (int layout, const char *path, struct stat *status),
          layout, path, status)
 OLD_STAT(__fxstatat, "GLIBC_2.4",
          (int layout, int at, const char *path, struct stat *status, int flags),

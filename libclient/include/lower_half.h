@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define LOWER_HALF_VERSION 1
+#define LOWER_HALF_VERSION 2
 
 struct lower_half {
     uint32_t version;
@@ -38,7 +38,15 @@ struct lower_half {
 
     /* Set by the upper half. Called when the MPI ends the process with exit(). */
     void (*before_exit)(void);
+
+    /*
+     * Version 2. From a lower thread pointer to a word that holds LOWER_HALF_TLS_MARK. It is so
+     * near that it can be read from any thread pointer.
+     */
+    intptr_t tls_mark_offset;
 };
+
+#define LOWER_HALF_TLS_MARK UINT64_C(0x9f3c6b1ed24a7085)
 
 /*
  * The lower half marks all its memory with this advice, which shows in /proc/self/smaps as this

@@ -9,6 +9,7 @@ generator_inputs = files(
   'generator/payloads.py',
   'generator/recipes.py',
   'generator/table.py',
+  'generator/unknown.py',
   'generator/wrappers.py',
 )
 
@@ -97,7 +98,9 @@ foreach mpi : mpis
       '--', cc.cmd_array(), header_args, mpi['include_args'],
     ],
   )
-  if mpi['family'] == 'mpich'
+  if mpi['family'] == 'abi'
+    fortran_sources = []
+  elif mpi['family'] == 'mpich'
     fortran_sources = files('fortran/mpich.c')
   else
     fortran_sources = [

@@ -1,5 +1,7 @@
 #include "libclient/mpi/wrapper.h"
 
+#include "common/text.h"
+
 #include <pthread.h>
 
 /* A function that the library lacks stays NULL. The program, linked to that library, has no use for
@@ -38,4 +40,11 @@ void call_enter_query_slowly(const char *outer, bool is_counted)
     if (is_counted && gate_is_profiling()) {
         call_count(0);
     }
+}
+
+int call_unavailable(const char *function)
+{
+    const char *outer = call_begin(function);
+    tell_user("%s cannot be used under ckptd, which does not know how to pass it on", function);
+    return call_end(outer, MPI_ERR_UNSUPPORTED_OPERATION, OBJECT_NONE, 0);
 }

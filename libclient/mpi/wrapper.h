@@ -97,3 +97,6 @@ ALWAYS_INLINE int call_end(const char *outer, int result, enum object_kind kind,
     gate_leave(outer);
     return result;
 }
+
+/* In place of a function whose handles the layer cannot translate. Raises an error. */
+int call_unavailable(const char *function);

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "config.h"
+
 /* Defines the exported symbol `name`, whatever libc's headers make of that word. */
 #define INTERPOSE(type, name, parameters)                                                    \
     __attribute__((visibility("default"))) type interposed_##name parameters __asm__(#name); \
@@ -15,8 +17,8 @@
  * The same, but out of dlsym()'s sight. MPIs look some functions up in order to patch their code,
  * and must find libc's, which malloc() calls too. The version is defined in versions.map.
  */
-#define INTERPOSE_UNSEEN(type, name, parameters)                    \
-    __asm__(".symver interposed_" #name ", " #name "@GLIBC_2.2.5"); \
+#define INTERPOSE_UNSEEN(type, name, parameters)                            \
+    __asm__(".symver interposed_" #name ", " #name "@" CKPTD_OLDEST_GLIBC); \
     __attribute__((visibility("default"))) type interposed_##name parameters
 
 /* The function that it hides. The first use takes the dynamic loader's lock. */
@@ -34,6 +36,8 @@ static inline void *find_next(void *_Atomic *cache, const char *name, const char
     void *function = atomic_load_explicit(cache, memory_order_relaxed);
     if (!function) {
         function = version ? dlvsym(RTLD_NEXT, name, version) : dlsym(RTLD_NEXT, name);
+        /* A processor's first glibc stands for all versions before it. */
+        function = function || !version ? function : dlvsym(RTLD_NEXT, name, CKPTD_OLDEST_GLIBC);
         atomic_store_explicit(cache, function, memory_order_relaxed);
     }
     return function;

@@ -1,6 +1,6 @@
 /*
- * Everything that depends on the processor. Process images exist only where MACHINE_HAS_IMAGES is
- * set; a port supplies a header like x86_64.h and the functions of processor.h.
+ * Everything that depends on the processor. Each that has process images has a folder here, with a
+ * primitives.h and the functions of processor.h and register_state.h.
  */
 #pragma once
 
@@ -8,17 +8,23 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#include "config.h"
+
 /* For a function that returns with another thread pointer, and so with another stack canary. */
 #define SWITCHES_TLS __attribute__((no_stack_protector, noinline))
 
-#if defined(__x86_64__) && defined(__GLIBC__)
+#ifdef CKPTD_MACHINE_PRIMITIVES
 
-#define MACHINE_HAS_IMAGES 1
-#include "libclient/platform/x86_64/primitives.h"
+#include CKPTD_MACHINE_PRIMITIVES
 
 #else
 
-#define MACHINE_HAS_IMAGES 0
+#define MACHINE_CYCLE_SOURCE "none"
+
+static inline uint64_t machine_cycles(void)
+{
+    abort();
+}
 
 /* Only a restored process switches halves, and without images there is none. */
 static inline uintptr_t machine_thread_pointer(void)
@@ -30,11 +36,6 @@ static inline void machine_set_thread_pointer(uintptr_t pointer, bool directly)
 {
     (void)pointer;
     (void)directly;
-    abort();
-}
-
-static inline uintptr_t machine_libc_identity(void)
-{
     abort();
 }
 

@@ -12,12 +12,7 @@ platform_sources = files(
   'thread.c',
 )
 if has_images
-  platform_sources += files(
-    'direct_calls.c',
-    'glibc.c',
-    'x86_64/processor.c',
-    'x86_64/register_state.c',
-  )
+  platform_sources += [files('direct_calls.c', 'glibc.c', 'glibc_probe.c'), machine_sources]
 endif
 platform_dep = declare_dependency(
   link_with: static_library('platform', platform_sources, dependencies: common_dep, pic: true),
@@ -26,6 +21,7 @@ platform_dep = declare_dependency(
 
 # For the two halves of a process. Linked whole, since nothing refers to an interposer.
 if has_images
+  configure_file(input: 'versions.map.in', output: 'versions.map', configuration: {'VERSION': oldest_glibc})
   watch_dep = declare_dependency(
     link_whole: static_library(
       'watch',
@@ -34,7 +30,7 @@ if has_images
       dependencies: platform_dep,
       pic: true,
     ),
-    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'versions.map',
+    link_args: '-Wl,--version-script=' + meson.current_build_dir() / 'versions.map',
     dependencies: platform_dep,
   )
 endif

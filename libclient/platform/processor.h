@@ -18,6 +18,9 @@ bool machine_redirect(void *from, const void *to);
 /* Calls `function` so that its return address lies in no library. NULL if that is forbidden. */
 void *machine_call_from_nowhere(void *(*function)(const char *, int), const char *text, int number);
 
+/* What a signal's handler should return to, or NULL if libc sees to that. */
+extern void (*const machine_signal_return)(void);
+
 /* The rest is about the context that a signal handler is given. None of it touches TLS. */
 
 uintptr_t context_instruction(const ucontext_t *context);
@@ -34,6 +37,13 @@ long context_guess_call(const ucontext_t *context, const long *numbers, size_t c
 
 long context_call_argument(const ucontext_t *context, size_t index);
 void context_set_call_argument(ucontext_t *context, size_t index, long value);
+/*
+ * Puts back what the interrupted call has lost of its arguments, and returns whether it could.
+ * `foreseen` are those of a call that was seen at this very place, or NULL. With `is_in_libc`,
+ * which is that of the present thread pointer, it may touch TLS.
+ */
+#define CALL_ARGUMENTS 6
+bool context_recover_arguments(ucontext_t *context, const long *foreseen, bool is_in_libc);
 /* Has the interrupted call made again. */
 void context_repeat_call(ucontext_t *context, long number);
 /* After the handler the thread calls the function, and never goes back to what it was doing. */

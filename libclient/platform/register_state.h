@@ -9,11 +9,19 @@
 #include <stdint.h>
 #include <ucontext.h>
 
-/* Which registers this processor has, as a set. */
-uint64_t register_state_parts(void);
+#include "common/error.h"
 
-/* In the first run. False if the process can only continue with no more registers than it has. */
-bool register_state_prepare(void);
+/* In the first run. Gives what the process needs of another processor, or zero for nothing. */
+uint64_t register_state_prepare(void);
+/* Makes the calling thread fit for a process with those needs, or refuses. This one may use TLS. */
+int register_state_admit(uint64_t needs, struct error *error);
+
+/*
+ * Return addresses that are signed with the process's keys would be of no use after a restart. The
+ * second is for the calling thread and those that it starts, near the bottom of its stack.
+ */
+bool register_state_signs_addresses(void);
+void register_state_stop_signing(void);
 
 /* Before an image is taken, and in the process restored from it while it has one thread. */
 void register_state_note(void);

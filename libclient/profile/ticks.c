@@ -19,14 +19,14 @@ static double ns_per_tick = 1;
 /* The kernel takes the counter only if its rate is constant, and the same on every processor. */
 static bool kernel_trusts_counter(void)
 {
-    char source[8] = "";
+    char source[32] = "";
     int fd = open(CLOCK_SOURCE_FILE, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
         return false;
     }
     bool is_read = read(fd, source, sizeof source - 1) > 0;
     close(fd);
-    return is_read && strcmp(source, "tsc\n") == 0;
+    return is_read && strcmp(source, MACHINE_CYCLE_SOURCE "\n") == 0;
 }
 
 /* The closest of a few tries, since the thread may lose its processor between the two clocks. */

@@ -7,16 +7,15 @@
 #include <stdbool.h>
 
 #include "common/clock.h"
+#include "libclient/platform/machine.h"
 
 extern bool ticks_are_cycles;
 
 static inline uint64_t ticks_now(void)
 {
-#ifdef __x86_64__
     if (__builtin_expect(ticks_are_cycles, true)) {
-        return __builtin_ia32_rdtsc();
+        return machine_cycles();
     }
-#endif
     return clock_now_ns();
 }
 

@@ -39,7 +39,7 @@ static void add_ranges(struct ranges *ranges, const Store__Image *image, bool wi
     getrlimit(RLIMIT_AS, &limit);
     uint64_t most = limit.rlim_max == RLIM_INFINITY ? MAX_STACK_ROOM : MAX_COUNTED_STACK_ROOM;
     uint64_t room = image->stack_limit < most ? image->stack_limit : most;
-    room = (room + STACK_GAP_BYTES) & ~(MACHINE_PAGE_BYTES - 1);
+    room = (room + STACK_GAP_BYTES) & ~(machine_page_bytes() - 1);
     ranges->items =
         must_resize(ranges->items, ranges->count + image->n_mappings, sizeof(struct range));
     for (size_t i = 0; i < image->n_mappings; i++) {

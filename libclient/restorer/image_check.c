@@ -45,12 +45,13 @@ static int judge_index(struct candidate *candidate)
         return REFUSE(&candidate->problem, ENOTSUP,
                       "it was taken on a processor with %s, which this node's lacks", missing);
     }
-    if (image->only_register_parts && (register_state_parts() & ~image->only_register_parts)) {
+    uintptr_t page_bytes = image->page_bytes ? image->page_bytes : PAGE_BYTES;
+    if (page_bytes != machine_page_bytes()) {
         return REFUSE(&candidate->problem, ENOTSUP,
-                      "this node's processor has a larger register state than the one that it was "
-                      "taken on, and its libc cannot be told of that");
+                      "it was taken with pages of %zu KiB, and this node's kernel has %zu KiB",
+                      (size_t)page_bytes >> 10, (size_t)machine_page_bytes() >> 10);
     }
-    return 0;
+    return register_state_admit(image->register_needs, &candidate->problem);
 }
 
 const Store__Image *candidate_open(const struct candidates *candidates, struct candidate *candidate)

@@ -17,6 +17,7 @@
 #include "libclient/platform/mapping_watch.h"
 #include "libclient/platform/processor.h"
 #include "libclient/platform/procfs.h"
+#include "libclient/platform/register_state.h"
 #include "libclient/restorer/world.h"
 
 /* Holds the thread-local storage. Little of it is ever touched. */
@@ -26,6 +27,7 @@
 
 static struct lower_half lower;
 static __thread uintptr_t upper_slot;
+static __thread volatile uint64_t tls_mark = LOWER_HALF_TLS_MARK;
 static void *vdso;
 
 bool caller_is_mpi(void)
@@ -81,13 +83,12 @@ static uintptr_t new_thread_pointer(void)
         munmap(stack, DONOR_STACK_BYTES);
         return 0;
     }
-    /* The kernel clears the id as the thread ends. Locks need one to name their owner by. */
-    pid_t *tid = glibc_tid(donor);
-    while (__atomic_load_n(tid, __ATOMIC_ACQUIRE) != 0) {
+    while (__atomic_load_n(glibc_exit_word(donor), __ATOMIC_ACQUIRE) != 0) {
         sched_yield();
     }
-    *tid = FIRST_INVENTED_TID + invented_count++;
-    return donor;
+    /* Locks need an id to name their owner by. */
+    *glibc_tid(donor) = FIRST_INVENTED_TID + invented_count++;
+    return donor - (uintptr_t)glibc.descriptor_offset;
 }
 
 static void *library_symbol(const char *soname, const char *name)
@@ -113,7 +114,7 @@ static int mark_library(struct dl_phdr_info *object, size_t size, void *unused)
     for (size_t i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
         uintptr_t start = object->dlpi_addr + segment->p_vaddr;
-        uintptr_t page = start & ~(MACHINE_PAGE_BYTES - 1);
+        uintptr_t page = start & ~(machine_page_bytes() - 1);
         if (segment->p_type == PT_LOAD && object->dlpi_addr != getauxval(AT_SYSINFO_EHDR)) {
             mapping_mark(page, start + segment->p_memsz - page);
         }
@@ -199,6 +200,7 @@ int lower_half_prepare(struct error *error)
         .vdso_symbol = vdso_symbol,
         .mark_memory = mark_new_libraries,
         .owns_descriptor = descriptor_is_claimed,
+        .tls_mark_offset = (intptr_t)((uintptr_t)&tls_mark - machine_thread_pointer()),
     };
     return lower.spare_thread_pointer ? 0 : FAIL(error, EAGAIN, "cannot start a thread");
 }
@@ -211,6 +213,7 @@ void lower_half_hand_over(uintptr_t entry, uint64_t snapshot, int lock_fd)
     malloc_trim(0);
     block_all_signals();
     glibc_unregister_rseq();
+    register_state_stop_signing();
     ((lower_half_entry *)entry)(&lower);
     abort();
 }

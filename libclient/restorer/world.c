@@ -1,6 +1,6 @@
 /*
  * This uses no MPI's header. The few handles that it needs are addresses of named objects in Open
- * MPI, and integers that the MPICH ABI fixes; either kind is passed in a register.
+ * MPI, and integers that MPICH's ABI or the standard's fixes; either kind is passed in a register.
  */
 #include "libclient/restorer/world.h"
 
@@ -15,6 +15,9 @@
 #define MPICH_COMM_WORLD 0x44000000
 #define MPICH_INT64_T 0x4c00083a
 #define MPICH_MAX 0x58000001
+#define STANDARD_COMM_WORLD 0x101
+#define STANDARD_INT64_T 0x258
+#define STANDARD_MAX 0x23
 
 typedef uintptr_t handle;
 
@@ -56,10 +59,22 @@ void *world_symbol(const char *name)
     return symbol ? symbol : dlsym(RTLD_DEFAULT, name);
 }
 
-static handle find_handle(const char *open_mpi_name, handle mpich_value)
+/* A library of MPICH's own interface may have that function too. */
+static bool has_standard_abi(void)
+{
+    int (*get_version)(int *, int *) = world_symbol("PMPI_Abi_get_version");
+    int major = -1;
+    int minor = -1;
+    return get_version && get_version(&major, &minor) == 0 && major > 0;
+}
+
+static handle find_handle(const char *open_mpi_name, handle mpich_value, handle standard_value)
 {
     void *object = dlsym(RTLD_DEFAULT, open_mpi_name);
-    return object ? (handle)object : mpich_value;
+    if (object) {
+        return (handle)object;
+    }
+    return world_symbol("MPIR_Dup_fn") || !has_standard_abi() ? mpich_value : standard_value;
 }
 
 /* The first MPI is dead code, so any release with its binary interface will do. */
@@ -94,9 +109,9 @@ int world_load(const Store__Manifest *manifest, const struct moves *moves, struc
     mpi.allreduce = world_symbol("PMPI_Allreduce");
     mpi.allgather = world_symbol("PMPI_Allgather");
     mpi.finalize = world_symbol("PMPI_Finalize");
-    mpi.world = find_handle("ompi_mpi_comm_world", MPICH_COMM_WORLD);
-    mpi.int64 = find_handle("ompi_mpi_int64_t", MPICH_INT64_T);
-    mpi.maximum = find_handle("ompi_mpi_op_max", MPICH_MAX);
+    mpi.world = find_handle("ompi_mpi_comm_world", MPICH_COMM_WORLD, STANDARD_COMM_WORLD);
+    mpi.int64 = find_handle("ompi_mpi_int64_t", MPICH_INT64_T, STANDARD_INT64_T);
+    mpi.maximum = find_handle("ompi_mpi_op_max", MPICH_MAX, STANDARD_MAX);
     if (!mpi.init_thread || !mpi.comm_rank || !mpi.comm_size || !mpi.allreduce || !mpi.finalize) {
         return FAIL(error, ENOEXEC, "%s is not an MPI library", manifest->mpi_library);
     }

@@ -14,6 +14,7 @@
 #include "common/settings/settings.h"
 #include "common/text.h"
 #include "libclient/launch/launch.h"
+#include "libclient/launch/preloads.h"
 #include "libclient/store/hash.h"
 
 /* The variable has two lines for each layer: its path, and that of its MPI's library. */
@@ -60,7 +61,7 @@ static int look_at_library(struct dl_phdr_info *object, size_t size, void *point
     (void)size;
     struct search *search = pointer;
     const char *name = basename(object->dlpi_name);
-    if (text_starts_with(name, "libmpi.so") || text_starts_with(name, "libmpich.so")) {
+    if (preloads_name_mpi(name)) {
         bool is_own = is_same_file(find_layer_for(object->dlpi_name).text, search->own_layer);
         search->other_mpi = is_own ? search->other_mpi : object->dlpi_name;
     } else if (text_starts_with(name, "libckptclient-") && !strstr(name, "-annotations")) {

@@ -103,7 +103,7 @@ void start_stop_preloading(void)
     char *end = kept;
     char *rest = NULL;
     for (char *entry = strtok_r(entries, ": ", &rest); entry; entry = strtok_r(NULL, ": ", &rest)) {
-        if (strncmp(basename(entry), LAYER_PREFIX, strlen(LAYER_PREFIX)) != 0) {
+        if (!text_starts_with(basename(entry), LAYER_PREFIX) && !preloads_name_mpi(entry)) {
             end = stpcpy(stpcpy(end, end == kept ? "" : ":"), entry);
         }
     }

@@ -15,9 +15,9 @@ uint64_t hash_bytes(const void *bytes, size_t size)
 
 struct wide_hash hash_wide(const void *bytes, size_t size)
 {
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2")) {
-        return hash_wide_avx2(bytes, size);
+#ifdef HAS_FASTER_HASH
+    if (hash_can_be_faster()) {
+        return hash_wide_faster(bytes, size);
     }
 #endif
     XXH128_hash_t hash = XXH3_128bits(bytes, size);

@@ -1,6 +1,7 @@
 /* The checksums of the snapshot format. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -12,8 +13,9 @@ struct wide_hash {
     uint64_t high;
 };
 struct wide_hash hash_wide(const void *bytes, size_t size);
-/* What that calls where the processor allows. */
-struct wide_hash hash_wide_avx2(const void *bytes, size_t size);
+/* What that calls, from the processor's folder. */
+bool hash_can_be_faster(void);
+struct wide_hash hash_wide_faster(const void *bytes, size_t size);
 
 /* hash_bytes() of a range of a file. Returns 0, or -1 with errno set: ENODATA if the file is short.
  */

@@ -1,14 +1,8 @@
 # Only the header: hash.c compiles it in.
 xxhash_dep = dependency('libxxhash').partial_dependency(compile_args: true, includes: true)
 vector_code = []
-if host_machine.cpu_family() == 'x86_64'
-  vector_code += static_library(
-    'wide-hash-avx2',
-    'hash_avx2.c',
-    c_args: '-mavx2',
-    dependencies: [common_dep, xxhash_dep],
-    pic: true,
-  )
+if import('fs').is_dir(processor)
+  subdir(processor)
 endif
 
 store_lib = static_library(
@@ -27,6 +21,7 @@ store_lib = static_library(
   'reuse.c',
   'spool.c',
   dependencies: [proto_dep, xxhash_dep, dependency('libzstd')],
+  c_args: vector_code.length() > 0 ? ['-DHAS_FASTER_HASH'] : [],
   link_with: vector_code,
   pic: true,
 )

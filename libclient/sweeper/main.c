@@ -2,6 +2,7 @@
  */
 #include <stdlib.h>
 
+#include "common/settings/option.h"
 #include "common/text.h"
 #include "libclient/store/commit.h"
 

@@ -1,7 +1,7 @@
 """The build under test: its installation, its MPIs and its test programs."""
 
 import configparser
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 HARNESS_DIR = Path(__file__).resolve().parent
@@ -11,9 +11,12 @@ SOURCE_DIR = HARNESS_DIR.parent.parent
 @dataclass(frozen=True)
 class Mpi:
     name: str  # as in libckptclient-NAME.so
-    family: str  # "openmpi" or "mpich"
+    family: str  # "openmpi" or "mpich", by its launcher
     mpicc: Path
     build_dir: Path
+    # For programs that run with another installation than the one that they were built with.
+    launcher_path: Path = None
+    variables: tuple = ()
 
     def program(self, name):
         """One of tests/programs/, as built for this MPI."""
@@ -21,6 +24,8 @@ class Mpi:
 
     @property
     def launcher(self):
+        if self.launcher_path:
+            return self.launcher_path
         debian_name = self.mpicc.with_name(f"mpirun.{self.family}")
         return debian_name if debian_name.exists() else self.mpicc.with_name("mpirun")
 
@@ -41,6 +46,7 @@ class Mpi:
                 # Shared memory even between nodes: over TCP, MPICH 4.0 itself often hangs in
                 # MPI_Finalize, where one rank stops making progress while another disconnects.
                 "UCX_TLS": "self,sm",
+                **dict(self.variables),
             }
         return {
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -80,4 +86,15 @@ class Build:
         self.mpis = {}
         for name, value in description["mpis"].items():
             family, mpicc = value.split(" ", 1)
-            self.mpis[name] = Mpi(name, family, Path(mpicc), self.directory)
+            self.mpis[name] = Mpi(name, family.replace("abi", "mpich"), Path(mpicc), self.directory)
+
+    def stand_in_for_mpich(self, name, runtime=None):
+        """Leaves only that MPI, where tests ask for MPICH. `runtime` is another's prefix."""
+        mpi = self.mpis[name]
+        if runtime:
+            variables = {"LD_LIBRARY_PATH": Path(runtime, "lib"), "I_MPI_ROOT": runtime,
+                         "I_MPI_HYDRA_BOOTSTRAP": "rsh", "I_MPI_PIN": "off",
+                         "I_MPI_HYDRA_BOOTSTRAP_EXEC": HARNESS_DIR / "cluster-rsh"}
+            mpi = replace(mpi, launcher_path=Path(runtime, "bin", "mpiexec"),
+                          variables=tuple(variables.items()))
+        self.mpis = {"mpich": mpi}

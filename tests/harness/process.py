@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 
 # Far above what any healthy step takes on a loaded machine: it only turns a hang into a failure.
-TIMEOUT_S = 60
+TIMEOUT_S = int(os.environ.get("HARNESS_TIMEOUT_S", 60))
 
 
 def wait_until(condition, what, timeout=TIMEOUT_S, interval=0.01):

@@ -1,5 +1,6 @@
 """What the emulated machines boot from: Debian's kernel, and a RAM disk that mounts this root."""
 
+import lzma
 import os
 import shutil
 import subprocess
@@ -39,17 +40,19 @@ def find_kernel():
     return kernel
 
 
-def make_ram_disk(directory):
-    version = find_kernel().name.removeprefix("vmlinuz-")
+def make_ram_disk(directory, kernel, wanted_modules, busybox, init):
+    version = kernel.name.removeprefix("vmlinuz-")
     root = directory / "ram-disk"
+    shutil.rmtree(root, ignore_errors=True)
     (root / "modules").mkdir(parents=True)
-    plan = output_of("modprobe", "--dirname", UNPACKED, "--set-version", version, "--show-depends",
-                     "--all", *MODULES, text=True)
+    plan = output_of("modprobe", "--dirname", kernel.parent.parent, "--set-version", version,
+                     "--show-depends", "--all", *wanted_modules, text=True)
     modules = [line.split()[1] for line in plan.splitlines() if line.startswith("insmod")]
     for number, module in enumerate(dict.fromkeys(modules)):
-        shutil.copy(module, root / "modules" / f"{number:03}.ko")
-    shutil.copy("/bin/busybox", root)
-    shutil.copy(LAB_DIR / "guest" / "init", root)
+        with (lzma.open if module.endswith(".xz") else open)(module, "rb") as file:
+            (root / "modules" / f"{number:03}.ko").write_bytes(file.read())
+    shutil.copy(busybox, root)
+    shutil.copy(init, root / "init")
     names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
     archive = directory / "ram-disk.cpio"
     archive.write_bytes(output_of("cpio", "--quiet", "--create", "--format=newc",

@@ -7,7 +7,7 @@ import subprocess
 from harness.cluster import FAMILY_VARIABLE, Cluster
 from harness.process import Process, wait_until
 
-from .boot import LAB_DIR, UNPACKED, find_kernel, make_ram_disk
+from .boot import LAB_DIR, MODULES, UNPACKED, find_kernel, make_ram_disk
 
 NODES = ("n1", "n2")
 FIRST_PORT = 5140
@@ -33,7 +33,8 @@ class Machines(Cluster):
 
     def __init__(self, build, directory, processors=(LARGE_STATE, LARGE_STATE)):
         super().__init__(build, directory)
-        self.ram_disk = make_ram_disk(self.directory)
+        self.ram_disk = make_ram_disk(self.directory, find_kernel(), MODULES, "/bin/busybox",
+                                      LAB_DIR / "guest" / "init")
         self.disk = self.directory / "served.img"
         subprocess.run(["mkfs.ext4", "-q", self.disk, "4G"], check=True, stdout=subprocess.DEVNULL)
         self.emulators = {}

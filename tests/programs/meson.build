@@ -129,7 +129,13 @@ foreach mpi : mpis
   # Meson need not know Fortran for these, and a machine without it only skips their tests.
   mpifort = find_program(mpi['mpicc'].replace('mpicc', 'mpifort'), required: false)
   has_mpi_4 = cc.has_header_symbol('mpi.h', 'MPI_SESSION_NULL', dependencies: mpi['headers'])
-  foreach binding : gfortran.found() and mpifort.found() ? ['mpif_h', 'mpi', 'mpi_f08'] : []
+  has_fortran = gfortran.found() and mpifort.found() and mpi['family'] != 'abi' and not meson.is_cross_build()
+  foreach binding : has_fortran ? ['mpif_h', 'mpi', 'mpi_f08'] : []
+    # A package's modules may have been made by another release of the compiler.
+    use_module = 'echo "use $2; end" | OMPI_FC=gfortran MPICH_FC=gfortran "$1" -fsyntax-only -ffree-form -x f95 -'
+    if binding != 'mpif_h' and run_command('sh', '-c', use_module, 'sh', mpifort, binding, check: false).returncode() != 0
+      continue
+    endif
     custom_target(
       'fortran_' + binding + '.' + mpi['name'],
       input: [fortran_sources, support],
@@ -147,4 +153,10 @@ endforeach
 shared_module('yield', 'support/yield.c', dependencies: cc.find_library('dl', required: false))
 shared_module('failing-broadcast', 'faults/failing_broadcast.c', dependencies: cc.find_library('dl', required: false))
 shared_module('failing-files', 'faults/failing_files.c', dependencies: cc.find_library('dl', required: false))
-executable('bench-fence', 'bench/fence.c', dependencies: dependency('pmix', include_type: 'system'))
+pmix_dep = dependency('pmix', include_type: 'system')
+if cc.has_function('PMIx_Init', dependencies: pmix_dep)
+  executable('bench-fence', 'bench/fence.c', dependencies: pmix_dep)
+endif
+if meson.is_cross_build()
+  executable('heat', '../../examples/heat.c', dependencies: [mpis[0]['dep'], program_deps])
+endif

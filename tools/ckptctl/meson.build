@@ -14,7 +14,7 @@ foreach mpi : mpis
   if fs.exists(launcher + '.' + mpi['family'])
     launcher += '.' + mpi['family']
   endif
-  layer_entries += '{"@0@", "@1@", "@2@", "@3@"},'.format(
+  layer_entries += '{"@0@", "@1@", "@2@", "@3@", false},'.format(
     mpi['name'], mpi['family'], found.stdout().strip(), launcher,
   )
   executable(
@@ -92,6 +92,7 @@ ckptctl_sources = files(
   'system/forwarding.c',
   'system/launcher.c',
   'system/layer.c',
+  'system/layer_fit.c',
   'system/layer_guess.c',
   'system/linkage.c',
   'system/lsf.c',

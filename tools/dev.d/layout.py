@@ -95,7 +95,7 @@ EXPORTER = [
 ]
 PROGRAMS = [SHARED + STORE + RANK, SHARED + DAEMON, SHARED + STORE + CKPTCTL, SHARED + EXPORTER]
 # What differs by processor counts as part of the folder around it.
-PROCESSOR_FOLDERS = {"x86_64"}
+PROCESSOR_FOLDERS = {"aarch64", "x86_64"}
 UNORDERED = ("tests/", "examples/")
 
 OWN_PROGRAMS = {"libclient/restorer", "libclient/mover"}

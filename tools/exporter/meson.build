@@ -16,7 +16,7 @@ executable(
   'subscription.c',
   dependencies: [
     proto_dep,
-    dependency('libevent'),
+    event_dep,
     dependency('threads'),
     cc.find_library('dl', required: false),
   ],

@@ -12,6 +12,7 @@
 #include "libclient/platform/glibc.h"
 #include "libclient/platform/processor.h"
 #include "libclient/platform/procfs.h"
+#include "libclient/platform/register_state.h"
 #include "libclient/rank/gate/gate_control.h"
 #include "libclient/rank/split/first_mpi.h"
 #include "libclient/rank/split/half.h"
@@ -23,7 +24,7 @@
 #include "libclient/resources/resources.h"
 
 /* The oldest hand-over that has all that this code uses. */
-#define NEEDED_LOWER_HALF_VERSION 1
+#define NEEDED_LOWER_HALF_VERSION 2
 
 /* Those of the first run, by which the program and its libraries chose their code. */
 static struct {
@@ -47,6 +48,9 @@ int capture_prepare(struct error *error)
             "process images need address randomisation, and kernel.randomize_va_space is 0");
     }
     int result = glibc_probe(error);
+    if (result == 0) {
+        result = register_state_admit(0, error);
+    }
     if (result == 0) {
         features.count = machine_list_features(features.names);
         resources_prepare();
@@ -109,6 +113,7 @@ static void describe_process(struct writer *writer)
     struct rlimit stack;
     getrlimit(RLIMIT_STACK, &stack);
     image->machine = MACHINE_NAME;
+    image->page_bytes = (uint32_t)machine_page_bytes();
     image->cpu_features = (char **)features.names;
     image->n_cpu_features = features.count;
     image->entry = (uintptr_t)enter;

@@ -8,6 +8,7 @@
 #include "libclient/platform/io.h"
 #include "libclient/platform/machine.h"
 #include "libclient/platform/procfs.h"
+#include "libclient/store/chunk.h"
 #include "libclient/store/hash.h"
 
 #define SAMPLE_PAGES ((size_t)128)
@@ -32,7 +33,7 @@ struct survey {
 /* Through the kernel, since the program may unmap it at any time. Zero if it is not there. */
 static uint64_t hash_page(int memory_fd, uintptr_t address)
 {
-    static uint8_t page[MACHINE_PAGE_BYTES];
+    static uint8_t page[PAGE_BYTES];
     unsigned char state = 0;
     bool is_read = mincore((void *)address, sizeof page, &state) == 0 && (state & 1) &&
                    io_read_at(memory_fd, page, sizeof page, address) == (ssize_t)sizeof page;
@@ -48,12 +49,12 @@ static int sample_mapping(const struct mapping *mapping, void *pointer)
         return 0;
     }
     uint64_t size = mapping->end - mapping->start;
-    uint64_t page_count = size / MACHINE_PAGE_BYTES;
+    uint64_t page_count = size / machine_page_bytes();
     uint64_t wanted =
         size < survey->resident_bytes ? SAMPLE_PAGES * size / survey->resident_bytes : SAMPLE_PAGES;
     for (uint64_t i = 0; i < wanted && sample.count < 2 * SAMPLE_PAGES; i++) {
         uint64_t page = hash_u64(mapping->start + i) % page_count;
-        uintptr_t address = mapping->start + page * MACHINE_PAGE_BYTES;
+        uintptr_t address = mapping->start + page * machine_page_bytes();
         uint64_t hash = hash_page(survey->memory_fd, address);
         if (hash != 0) {
             sample.pages[sample.count++] = (struct sampled_page){address, hash};

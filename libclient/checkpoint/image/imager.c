@@ -16,6 +16,7 @@
 #include "libclient/platform/descriptor_watch.h"
 #include "libclient/platform/library_path.h"
 #include "libclient/platform/mapping_watch.h"
+#include "libclient/platform/register_state.h"
 #include "libclient/rank/agent/session.h"
 #include "libclient/rank/split/first_mpi.h"
 #include "libclient/rank/split/half.h"
@@ -68,6 +69,7 @@ static __attribute__((constructor)) void load(int argc, char **argv)
     if (!imager.is_wanted) {
         return;
     }
+    register_state_stop_signing();
     changes_set_in_wrapper(true);
     hooks_start(&imager.unsupported);
     mapping_observer = change_note_mapping;

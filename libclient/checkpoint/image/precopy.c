@@ -75,9 +75,9 @@ static bool is_worth_copying(uintptr_t chunk)
     if (chunk < thread + CHUNK_BYTES && chunk + 2 * CHUNK_BYTES > thread) {
         return false;
     }
-    unsigned char states[CHUNK_BYTES / MACHINE_PAGE_BYTES];
+    unsigned char states[CHUNK_PAGES];
     unsigned char all = mincore((void *)chunk, CHUNK_BYTES, states) == 0;
-    for (size_t i = 0; i < sizeof states && all; i++) {
+    for (size_t i = 0; i < CHUNK_BYTES / machine_page_bytes() && all; i++) {
         all &= states[i];
     }
     return all;

@@ -6,8 +6,8 @@
 #include "libclient/checkpoint/core/directory.h"
 #include "libclient/steps/start.h"
 
-#define REASON                                                                                  \
-    "cannot be saved as a process image, which takes an MPI, x86-64 and glibc; it can protect " \
+#define REASON                                                                                     \
+    "cannot be saved as a process image, which takes glibc and a known processor; it can protect " \
     "regions"
 
 static bool is_finalized;

@@ -216,7 +216,7 @@ static pid_t clone_writer(struct writer *writer, char *stack)
 {
     const struct precopy *precopy = &writer->precopy;
     uint64_t left_behind = precopy->omitted_bytes + precopy->staging.size;
-    writer->mapped_pages = count_mapped_pages() - left_behind / MACHINE_PAGE_BYTES;
+    writer->mapped_pages = count_mapped_pages() - left_behind / machine_page_bytes();
     return clone(run, stack + STACK_BYTES, writer->is_in_place ? CLONE_VM : 0, writer);
 }
 

@@ -10,11 +10,19 @@
 enum language {
     LANGUAGE_C,
     LANGUAGE_CXX, /* operations and error handlers only */
+    LANGUAGE_CLOSURE, /* the same, as MPICH's bindings give them since 4.3 */
     LANGUAGE_FORTRAN,
     LANGUAGE_OLD_FORTRAN, /* MPI-1's calls, whose attributes are INTEGERs and not addresses */
 };
 
 typedef void any_function(void);
+
+/* Its function takes handles and numbers by value, and the state after them. */
+struct closure {
+    any_function *function;
+    void *state;
+    void (*release)(void *state); /* may be NULL */
+};
 
 static inline const char *callback_begin(void)
 {

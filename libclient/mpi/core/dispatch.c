@@ -82,9 +82,12 @@ int dispatch_bind(struct error *error)
 {
     const char *missing = NULL;
     for (const struct dispatch_function *entry = dispatch_functions; entry->symbol; entry++) {
+        /* A layer may serve an earlier release than its own, which has never had some. */
+        void *before = NULL;
+        memcpy(&before, (char *)&dispatch + entry->offset, sizeof before);
         void *function = find_function(entry->symbol);
         memcpy((char *)&dispatch + entry->offset, &function, sizeof function);
-        if (!function) {
+        if (!function && before) {
             missing = entry->symbol;
         }
     }

@@ -1,4 +1,4 @@
-/* All that the layer knows of one MPI and not of another: Open MPI's ABI and habits, or MPICH's. */
+/* All that the layer knows of one MPI and not of another: Open MPI's ABI and habits, MPICH's, or the standard's. */
 #pragma once
 
 #include <mpi.h>
@@ -116,8 +116,64 @@ static inline void status_truncate(MPI_Status *status, uint64_t bytes)
     status->count_hi_and_cancelled = (int)(bytes >> 32 << 1);
 }
 
+#elif defined(MPI_ABI_VERSION)
+
+/* The habits are MPICH's, and so is what the standard leaves open of a status. */
+#define FAMILY_HANDLES_MOVE false
+#define FAMILY_DELETES_WORLD_ATTRIBUTES true
+#define FAMILY_FOLLOWS_MPICH_ERRORS true
+#define FAMILY_MEETS_IN_PUBLIC false
+#define FAMILY_CHECKS_ALL_EPOCHS true
+#define FAMILY_BAD_ASSERTION MPI_ERR_ARG
+
+#define FAMILY_FINISHED_SEND(find_symbol) ((MPI_Request)0x6c000001)
+#define STATUS_OF_FINISHED_SEND STATUS_EMPTY
+
+/* It has no Fortran bindings, and integers of its own for whoever writes some. */
+typedef int MPI_Fint;
+#define PMPI_Comm_c2f PMPI_Comm_toint
+#define PMPI_File_c2f PMPI_File_toint
+#define PMPI_Type_c2f PMPI_Type_toint
+#define PMPI_Win_c2f PMPI_Win_toint
+
+/* Above every integer and every address that a real handle can be. */
+#define FAMILY_FIRST_HANDLE ((handle_t)1 << 62)
+
+static inline handle_t family_handle(size_t index)
+{
+    return FAMILY_FIRST_HANDLE + index;
+}
+
+static inline size_t family_index(handle_t handle)
+{
+    return handle - FAMILY_FIRST_HANDLE;
+}
+
+static inline uint64_t status_bytes(const MPI_Status *status)
+{
+    uint64_t high = (uint32_t)status->MPI_internal[1] >> 1;
+    return high << 32 | (uint32_t)status->MPI_internal[0];
+}
+
+static inline bool status_is_cancelled(const MPI_Status *status)
+{
+    return status->MPI_internal[1] & 1;
+}
+
+static inline void status_copy_private(MPI_Status *destination, const MPI_Status *source)
+{
+    destination->MPI_internal[0] = source->MPI_internal[0];
+    destination->MPI_internal[1] = source->MPI_internal[1];
+}
+
+static inline void status_truncate(MPI_Status *status, uint64_t bytes)
+{
+    status->MPI_internal[0] = (int)(uint32_t)bytes;
+    status->MPI_internal[1] = (int)(bytes >> 32 << 1);
+}
+
 #else
-#error "The layer knows Open MPI and MPICH only"
+#error "The layer knows Open MPI, MPICH and the standard ABI only"
 #endif
 
 /* Sessions and partitioned communication. Open MPI 5 has them, and calls itself MPI 3.1. */

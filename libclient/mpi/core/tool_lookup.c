@@ -11,12 +11,6 @@
 #include "libclient/mpi/core/tool_lookup.h"
 #include "libclient/platform/interpose.h"
 
-#if __GLIBC_PREREQ(2, 34)
-#define DLSYM_VERSION "GLIBC_2.34"
-#else
-#define DLSYM_VERSION "GLIBC_2.2.5"
-#endif
-
 static bool is_letter(char character, char lower_case)
 {
     return character == lower_case || character == lower_case - 'a' + 'A';
@@ -36,5 +30,5 @@ INTERPOSE(void *, dlsym, (void *library, const char *name))
             return function;
         }
     }
-    return NEXT_OF_VERSION(dlsym, DLSYM_VERSION)(library, name);
+    return NEXT_OF_VERSION(dlsym, CKPTD_OLDEST_GLIBC)(library, name);
 }

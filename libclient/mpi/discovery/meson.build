@@ -1,6 +1,6 @@
 # Finds the MPIs to build for, by asking their compiler wrappers. Each entry of `mpis` has:
 #   name     as in libckptclient-NAME.so; the family, unless the user gave one
-#   family   "openmpi" or "mpich"
+#   family   "openmpi", "mpich", or "abi" for the standard ABI as MPICH implements it
 #   mpicc    the wrapper's path
 #   library  the path of its C library
 #   headers  a dependency that only compiles against it
@@ -11,7 +11,7 @@ fs = import('fs')
 wanted = []
 foreach entry : get_option('mpi')
   if entry == 'auto'
-    foreach command : ['mpicc', 'mpicc.openmpi', 'mpicc.mpich']
+    foreach command : ['mpicc', 'mpicc.openmpi', 'mpicc.mpich', 'mpicc_abi']
       wrapper = find_program(command, required: false)
       if wrapper.found()
         wanted += {'name': '', 'mpicc': wrapper.full_path()}
@@ -24,18 +24,27 @@ foreach entry : get_option('mpi')
   endif
 endforeach
 
+cray_libraries = ['-lmpi_gnu', '-lmpi_cray', '-lmpi_intel', '-lmpi_nvidia', '-lmpi_aocc', '-lmpi_amd']
 mpis = []
 mpi_names = []
 foreach candidate : wanted
   include_args = []
   library_dirs = []
   library_name = ''
-  foreach word : run_command(candidate['mpicc'], '-show', check: true).stdout().split()
+  shown = run_command(candidate['mpicc'], '-show', check: false)
+  if shown.returncode() != 0
+    # Cray's wrapper, which is called cc.
+    shown = run_command(candidate['mpicc'], '--cray-print-opts=all', check: false)
+  endif
+  # Intel's wrapper quotes its paths, and Cray's joins its libraries with commas.
+  foreach word : shown.stdout().replace('"', '').replace(',', ' ').split()
     if word.startswith('-I')
       include_args += ['-isystem', word.substring(2)]
+    elif word == '-DMPI_ABI'
+      include_args += word
     elif word.startswith('-L')
       library_dirs += word.substring(2)
-    elif word in ['-lmpi', '-lmpich']
+    elif word in ['-lmpi', '-lmpich', '-lmpi_abi'] or '_'.join(word.split('_')[0], word.split('_').get(1, '')) in cray_libraries
       library_name = 'lib' + word.substring(2) + '.so'
     endif
   endforeach
@@ -46,6 +55,9 @@ foreach candidate : wanted
       family = macro_family
     endif
   endforeach
+  if '-DMPI_ABI' in include_args
+    family = 'abi'
+  endif
   if family == '' or library_name == ''
     warning(candidate['mpicc'] + ' is neither Open MPI nor MPICH, so it gets no layer')
     continue

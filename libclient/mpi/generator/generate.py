@@ -12,7 +12,8 @@ from pathlib import Path
 from fortran import emit_bindings
 from interface import Interface, read_interface
 from page import emit_page
-from table import UNKNOWN, Entry, TableError, find_entry, read_table
+from table import Entry, TableError, find_entry, read_table
+from unknown import HARMLESS, guess_entry
 from wrappers import emit_wrapper, wrapper_name
 
 TABLE = Path(__file__).resolve().parent.parent / "functions.table"
@@ -49,11 +50,12 @@ def write_layer(
     unclassified = []
     for function in interface.functions:
         entry = find_entry(entries, function.name)
+        if not entry or not function.is_understood:
+            entry = guess_entry(function)
+            unclassified += [function.name] * (entry is not HARMLESS)
         wrappers.append(emit_wrapper(function, entry))
-        if entry is UNKNOWN:
-            unclassified.append(function.name)
     if unclassified:
-        print("warning: these will refuse rounds, because functions.table lacks them:",
+        print("warning: these will refuse rounds or fail, because functions.table lacks them:",
               *unclassified, file=sys.stderr)
 
     parts = [NOTICE + '#include "libclient/mpi/wrapper.h"\n', *wrappers,

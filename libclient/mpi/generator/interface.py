@@ -63,6 +63,12 @@ class Function:
     parameters: tuple[Parameter, ...]
     is_variadic: bool
     has_profiling_name: bool
+    # If not, it has no parameters here, and these are the header's own words for them.
+    unparsed: str = ""
+
+    @property
+    def is_understood(self) -> bool:
+        return not self.unparsed
 
     @property
     def member(self) -> str:
@@ -72,7 +78,7 @@ class Function:
     @property
     def parameter_list(self) -> str:
         declarations = [parameter.declaration for parameter in self.parameters]
-        return ", ".join(declarations + ["..."] * self.is_variadic) or "void"
+        return self.unparsed or ", ".join(declarations + ["..."] * self.is_variadic) or "void"
 
 
 @dataclass(frozen=True)
@@ -101,12 +107,14 @@ def parse_function(match: re.Match[str], exports: set[str]) -> Function:
     parameters = re.sub(r"\bresult\b", "relation", match[3])
     declarations = [" ".join(text.split()) for text in parameters.split(",")]
     named = [text for text in declarations if text not in ("void", "...")]
+    is_understood = all(re.fullmatch(PARAMETER, text) for text in named)
     return Function(
         name=match[2],
         result=match[1],
-        parameters=tuple(map(parse_parameter, named)),
+        parameters=tuple(map(parse_parameter, named)) if is_understood else (),
         is_variadic="..." in declarations,
         has_profiling_name="P" + match[2] in exports,
+        unparsed="" if is_understood else " ".join(parameters.split()),
     )
 
 

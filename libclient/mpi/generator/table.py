@@ -1,12 +1,14 @@
 """Reads functions.table, whose first lines describe its format."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 CLASSES = {
     "local", "blocking", "quiet", "collective", "group", "split", "datatype", "journal", "number",
-    "repeatable", "own", "within", "access", "window",
+    "repeatable", "own", "within", "access", "window", "unavailable",
 }
 CLAUSES = {"before", "meets", "keeps", "writes", "through", "adopt", "then", "check"}
 
@@ -27,10 +29,6 @@ class Entry:
     kind: str
     call: str
     clauses: dict[str, str]
-
-
-# For what an MPI exports and the table lacks: it runs, and refuses rounds from then on.
-UNKNOWN = Entry(Topic("", ""), "blocking", "", {"before": "feature_acquire(FEATURE_UNKNOWN)"})
 
 
 def full_name(short: str) -> str:
@@ -63,5 +61,5 @@ def read_table(path: Path) -> dict[str, Entry]:
     return entries
 
 
-def find_entry(entries: dict[str, Entry], name: str) -> Entry:
-    return entries.get(name) or entries.get(name.removesuffix("_c")) or UNKNOWN
+def find_entry(entries: dict[str, Entry], name: str) -> Entry | None:
+    return entries.get(name) or entries.get(name.removesuffix("_c"))

@@ -1,5 +1,7 @@
 """Emits the wrapper of one function, by its class in the table."""
 
+from __future__ import annotations
+
 import re
 
 from interface import Function, Parameter
@@ -220,7 +222,7 @@ class Wrapper:
     def emit_number(self) -> None:
         parameter = self.function.parameters[0]
         name, member = parameter.name, self.function.member
-        if member.endswith("_c2f"):
+        if member.endswith(("_c2f", "_toint")):
             is_ours = f"handle_is_virtual(HANDLE({name}))"
             ours = f"handle_to_number(HANDLE({name}))"
             theirs = f"REAL({member}, ({parameter.type})predefined_real(HANDLE({name})))"
@@ -312,7 +314,8 @@ class Wrapper:
             self.add_on_success([f"{self.expand(clauses['then'])};"])
         if "check" in clauses:
             self.add_on_success([f"result = {self.expand(clauses['check'])};"])
-        if function.result == "int" and self.entry.kind not in ("quiet", "number"):
+        gives_code = function.result == "int" and function.name != "MPIX_Request_is_complete"
+        if gives_code and self.entry.kind not in ("quiet", "number"):
             self.add(f"return call_end(outer, result, {self.subject()});")
         else:
             self.add("gate_leave(outer);", "return result;")
@@ -328,7 +331,9 @@ def emit_front(function: Function, name: str, tools: str) -> str:
     tool = f"{tools}.{function.member}"
     starts_mpi = function.member in ("Init", "Init_thread", "Session_init")
     attach = "    tools_attach();\n" if starts_mpi else ""
+    # A header may make a macro of a function that its library has too.
     return f"""
+#undef {name}
 FRONT {function.result} {name}({function.parameter_list})
 {{
 {attach}    return UNLIKELY({tool}) ? {tool}({arguments}) : {wrapper_name(function)}({arguments});
@@ -336,7 +341,19 @@ FRONT {function.result} {name}({function.parameter_list})
 """
 
 
+def emit_unavailable(function: Function) -> str:
+    """Its arguments are never looked at, so it needs neither their types nor their names."""
+    names = [function.name, *[f"P{function.name}"] * function.has_profiling_name]
+    aliases = "".join(
+        f'EXPORTED int unavailable_{name}(void) __asm__("{name}") '
+        f'__attribute__((alias("{wrapper_name(function)}")));\n' for name in names)
+    return (f"static int {wrapper_name(function)}(void)\n"
+            f'{{\n    return call_unavailable("{function.name}");\n}}\n{aliases}')
+
+
 def emit_wrapper(function: Function, entry: Entry) -> str:
+    if entry.kind == "unavailable":
+        return emit_unavailable(function)
     wrapper = Wrapper(function, entry)
     try:
         wrapper.emit_body()

@@ -12,6 +12,7 @@ struct errhandler {
     enum object_kind owner_kind;
     enum language language;
     any_function *function; /* NULL if it is predefined */
+    struct closure closure;
 };
 
 /* All that it takes to raise an error, once the gate has been left. */
@@ -90,6 +91,10 @@ static struct errhandler *handler_of(const struct object *owner)
 
 static void destroy(struct object *object)
 {
+    const struct closure *closure = &((struct errhandler *)object)->closure;
+    if (closure->release) {
+        closure->release(closure->state);
+    }
     free(object);
 }
 
@@ -110,6 +115,16 @@ int errhandler_create(enum object_kind kind, enum language language, any_functio
     handler->function = function;
     *handle = (MPI_Errhandler)handler->object.handle;
     return MPI_SUCCESS;
+}
+
+int errhandler_create_with_state(enum object_kind kind, struct closure closure,
+                                 MPI_Errhandler *handle)
+{
+    int result = errhandler_create(kind, LANGUAGE_CLOSURE, closure.function, handle);
+    if (result == MPI_SUCCESS) {
+        errhandler_of(*handle)->closure = closure;
+    }
+    return result;
 }
 
 void errhandler_set_language(MPI_Errhandler handle, enum language language)
@@ -242,6 +257,11 @@ static void carry_out(struct verdict verdict)
         }
     } else if (is_cxx) {
         cxx_handle_error(verdict.handler.function, verdict.kind, verdict.subject, &verdict.code);
+    } else if (verdict.handler.language == LANGUAGE_CLOSURE) {
+        /* Every kind of handle is passed in one register. */
+        typedef void closure_function(handle_t subject, int code, void *state);
+        ((closure_function *)verdict.handler.function)(verdict.subject, verdict.code,
+                                                       verdict.handler.closure.state);
     } else if (verdict.handler.language != LANGUAGE_C) {
         MPI_Fint number = fortran_subject(&verdict);
         function(&number, &verdict.code);

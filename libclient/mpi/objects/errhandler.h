@@ -11,6 +11,8 @@
 /* `kind` is that of the objects which may have it. */
 int errhandler_create(enum object_kind kind, enum language language, any_function *function,
                       MPI_Errhandler *handle);
+int errhandler_create_with_state(enum object_kind kind, struct closure closure,
+                                 MPI_Errhandler *handle);
 void errhandler_set_language(MPI_Errhandler handle, enum language language);
 int errhandler_free(MPI_Errhandler *handle);
 int errhandler_set(enum object_kind kind, handle_t owner, MPI_Errhandler handle);

@@ -16,8 +16,11 @@ enum {
 /* The length is an int or an MPI_Count, and is only passed on. */
 typedef void combine_function(void *input, void *in_out, void *length, void *datatype);
 
+typedef void combine_closure(void *input, void *in_out, MPI_Count length, MPI_Datatype datatype,
+                             void *state);
+
 struct target {
-    any_function *function;
+    struct closure closure;
     enum language language;
     unsigned users;
 };
@@ -42,13 +45,15 @@ static struct target targets[TRAMPOLINE_COUNT];
 static void combine_as_program(void *argument)
 {
     const struct combination *call = argument;
-    combine_function *function = (combine_function *)call->target->function;
+    combine_function *function = (combine_function *)call->target->closure.function;
     MPI_Datatype datatype = datatype_virtual(call->real_datatype);
     gate_thread.upcalls++;
     if (call->target->language == LANGUAGE_C) {
         function(call->input, call->in_out, call->length, &datatype);
+    } else if (call->target->language == LANGUAGE_CLOSURE) {
+        ((combine_closure *)call->target->closure.function)(call->input, call->in_out, *(MPI_Count *)call->length, datatype, call->target->closure.state);
     } else if (call->target->language == LANGUAGE_CXX) {
-        cxx_combine(call->target->function, call->input, call->in_out, call->length, datatype);
+        cxx_combine(call->target->closure.function, call->input, call->in_out, call->length, datatype);
     } else {
         MPI_Fint number = PMPI_Type_c2f(datatype);
         function(call->input, call->in_out, call->length, &number);
@@ -102,11 +107,12 @@ REPEAT_512(DEFINE_TRAMPOLINE)
 static any_function *const trampolines[TRAMPOLINE_COUNT] = {REPEAT_512(NAME_TRAMPOLINE)};
 
 /* Returns TRAMPOLINE_COUNT if all are taken. */
-static size_t choose_trampoline(enum language language, any_function *function)
+static size_t choose_trampoline(enum language language, struct closure closure)
 {
     size_t vacant = TRAMPOLINE_COUNT;
     for (size_t i = 0; i < TRAMPOLINE_COUNT; i++) {
-        if (targets[i].function == function && targets[i].language == language) {
+        if (language != LANGUAGE_CLOSURE && targets[i].closure.function == closure.function &&
+            targets[i].language == language) {
             return i;
         }
         if (targets[i].users == 0 && vacant == TRAMPOLINE_COUNT) {
@@ -116,17 +122,17 @@ static size_t choose_trampoline(enum language language, any_function *function)
     return vacant;
 }
 
-static int take_trampoline(enum language language, any_function *function, size_t *trampoline)
+static int take_trampoline(enum language language, struct closure closure, size_t *trampoline)
 {
-    if (!function) {
+    if (!closure.function) {
         return MPI_ERR_ARG;
     }
-    *trampoline = choose_trampoline(language, function);
+    *trampoline = choose_trampoline(language, closure);
     if (*trampoline == TRAMPOLINE_COUNT) {
         return MPI_ERR_NO_MEM;
     }
     if (targets[*trampoline].users == 0) {
-        targets[*trampoline] = (struct target){function, language, 0};
+        targets[*trampoline] = (struct target){closure, language, 0};
     }
     targets[*trampoline].users++;
     return MPI_SUCCESS;
@@ -150,17 +156,21 @@ static void destroy(struct object *object)
     if (object->real.op != PREDEFINED(MPI_OP_NULL)) {
         REAL(Op_free, &object->real.op);
     }
-    targets[op->trampoline].users--;
+    struct target *target = &targets[op->trampoline];
+    target->users--;
+    if (target->closure.release) {
+        target->closure.release(target->closure.state);
+    }
     free(op);
 }
 
 static const struct object_class op_class = {OBJECT_OP, destroy, recreate};
 
-static int create(enum language language, any_function *function, int commutes,
+static int create(enum language language, struct closure closure, int commutes,
                   bool takes_large_counts, MPI_Op *handle)
 {
     size_t trampoline = 0;
-    int result = take_trampoline(language, function, &trampoline);
+    int result = take_trampoline(language, closure, &trampoline);
     if (result != MPI_SUCCESS) {
         return result;
     }
@@ -184,13 +194,18 @@ static int create(enum language language, any_function *function, int commutes,
 
 int op_create(enum language language, any_function *function, int commutes, MPI_Op *handle)
 {
-    return create(language, function, commutes, false, handle);
+    return create(language, (struct closure){.function = function}, commutes, false, handle);
 }
 
 #if MPI_VERSION >= 4
 int op_create_large(MPI_User_function_c *function, int commutes, MPI_Op *handle)
 {
-    return create(LANGUAGE_C, (any_function *)function, commutes, true, handle);
+    return create(LANGUAGE_C, (struct closure){.function = (any_function *)function}, commutes, true, handle);
+}
+
+int op_create_with_state(struct closure closure, int commutes, MPI_Op *handle)
+{
+    return create(LANGUAGE_CLOSURE, closure, commutes, true, handle);
 }
 #endif
 
@@ -207,14 +222,14 @@ bool ops_exist(void)
 any_function *op_function(MPI_Op handle)
 {
     const struct op *op = object_of(HANDLE(handle), OBJECT_OP);
-    return op ? targets[op->trampoline].function : NULL;
+    return op ? targets[op->trampoline].closure.function : NULL;
 }
 
 int op_redirect(MPI_Op handle, enum language language, any_function *function)
 {
     struct op *op = object_of(HANDLE(handle), OBJECT_OP);
     size_t trampoline = 0;
-    int result = op ? take_trampoline(language, function, &trampoline) : MPI_ERR_OP;
+    int result = op ? take_trampoline(language, (struct closure){.function = function}, &trampoline) : MPI_ERR_OP;
     if (result != MPI_SUCCESS) {
         return result;
     }

@@ -7,6 +7,7 @@
 int op_create(enum language language, any_function *function, int commutes, MPI_Op *handle);
 #if MPI_VERSION >= 4
 int op_create_large(MPI_User_function_c *function, int commutes, MPI_Op *handle);
+int op_create_with_state(struct closure closure, int commutes, MPI_Op *handle);
 #endif
 int op_free(MPI_Op *handle);
 

@@ -15,6 +15,7 @@ static struct {
     [FEATURE_TOOLS] = {.name = "the tool interface", .scope = BLOCKS_SAVING},
     [FEATURE_DATA_REPRESENTATIONS] = {.name = "a data representation", .scope = BLOCKS_SAVING},
     [FEATURE_FAULT_TOLERANCE] = {.name = "MPI's fault tolerance", .scope = BLOCKS_ROUNDS},
+    [FEATURE_STREAMS] = {.name = "MPICH's streams", .scope = BLOCKS_ROUNDS},
     [FEATURE_UNKNOWN] = {.name = "a function that ckptd does not know", .scope = BLOCKS_ROUNDS},
 };
 

@@ -11,6 +11,17 @@ int buffer_attach(void *buffer, MPI_Count size);
 int buffer_detach(void *buffer, int *size);
 int buffer_detach_large(void *buffer, MPI_Count *size);
 
+/* For a communicator or a session. Theirs set no limit. */
+int buffer_attach_to(enum object_kind kind, handle_t owner, void *buffer, MPI_Count size);
+int buffer_detach_from(enum object_kind kind, handle_t owner, void *buffer, int *size);
+int buffer_detach_large_from(enum object_kind kind, handle_t owner, void *buffer, MPI_Count *size);
+
+/* Waits for the communicator's messages, or with the null one for those of all that have no buffer.
+ */
+int buffer_flush(MPI_Comm handle);
+/* No buffer is ever in use, so the request is complete at once. */
+int buffer_begin_flush(MPI_Request *handle);
+
 int buffered_send(struct comm *comm, const struct transfer *transfer);
 
 /* So that a freed communicator does not linger. */

@@ -137,23 +137,28 @@ int wait_all(int count, MPI_Request *handles, MPI_Status *statuses)
     return outcome;
 }
 
+/* Returns whether all are complete. */
+static bool poll_all(int count, const MPI_Request *handles)
+{
+    requests_poll_handles(count, handles);
+    for (int i = 0; i < count; i++) {
+        const struct request *request = active_request(handles[i]);
+        if (request && request->state != REQUEST_COMPLETE) {
+            request_note_vain_test(request);
+            return false;
+        }
+    }
+    return true;
+}
+
 int test_all(int count, MPI_Request *handles, int *is_done, MPI_Status *statuses)
 {
     int result = check_array(count, handles);
     if (result != MPI_SUCCESS) {
         return result;
     }
-    requests_poll_handles(count, handles);
-    for (int i = 0; i < count; i++) {
-        const struct request *request = active_request(handles[i]);
-        if (request && request->state != REQUEST_COMPLETE) {
-            *is_done = false;
-            request_note_vain_test(request);
-            return MPI_SUCCESS;
-        }
-    }
-    *is_done = true;
-    return await_and_conclude(0, count, handles, statuses, MPI_SUCCESS);
+    *is_done = poll_all(count, handles);
+    return *is_done ? await_and_conclude(0, count, handles, statuses, MPI_SUCCESS) : MPI_SUCCESS;
 }
 
 /* The first that is complete; else NONE_COMPLETE, or MPI_UNDEFINED if none is even active. */
@@ -281,6 +286,80 @@ int request_peek(MPI_Request handle, int *is_done, MPI_Status *status)
     int result = request->kind == REQUEST_GENERALIZED ? generalized_query(request) : MPI_SUCCESS;
     status_give(status, &request->status);
     return result;
+}
+
+int request_is_complete(MPI_Request handle)
+{
+    int is_done = 0;
+    request_peek(handle, &is_done, MPI_STATUS_IGNORE);
+    return is_done;
+}
+
+/* Returns what the call would return so far. */
+static int peek_into(MPI_Request handle, MPI_Status *statuses, int place, int outcome)
+{
+    bool is_ignored = statuses == MPI_STATUSES_IGNORE;
+    int is_done = 0;
+    int result = request_peek(handle, &is_done, is_ignored ? MPI_STATUS_IGNORE : &statuses[place]);
+    const struct request *request = active_request(handle);
+    result = result == MPI_SUCCESS && request ? request->result : result;
+    if (!is_ignored) {
+        statuses[place].MPI_ERROR = result;
+    }
+    return result == MPI_SUCCESS ? outcome : MPI_ERR_IN_STATUS;
+}
+
+int request_peek_all(int count, const MPI_Request *handles, int *is_done, MPI_Status *statuses)
+{
+    int outcome = check_array(count, handles);
+    if (outcome != MPI_SUCCESS) {
+        return outcome;
+    }
+    *is_done = poll_all(count, handles);
+    for (int i = 0; *is_done && i < count; i++) {
+        outcome = peek_into(handles[i], statuses, i, outcome);
+    }
+    return outcome;
+}
+
+int request_peek_any(int count, const MPI_Request *handles, int *index, int *is_done,
+                     MPI_Status *status)
+{
+    int result = check_array(count, handles);
+    if (result != MPI_SUCCESS) {
+        return result;
+    }
+    int found = poll_for_complete(count, handles);
+    *index = found == NONE_COMPLETE ? MPI_UNDEFINED : found;
+    if (found == NONE_COMPLETE) {
+        *is_done = false;
+        gate_note_idle_poll();
+        return MPI_SUCCESS;
+    }
+    return request_peek(found == MPI_UNDEFINED ? MPI_REQUEST_NULL : handles[found], is_done, status);
+}
+
+int request_peek_some(int count, const MPI_Request *handles, int *completed, int *indices,
+                      MPI_Status *statuses)
+{
+    int outcome = count > 0 && !indices ? MPI_ERR_ARG : check_array(count, handles);
+    if (outcome != MPI_SUCCESS) {
+        return outcome;
+    }
+    int first = poll_for_complete(count, handles);
+    *completed = first == MPI_UNDEFINED ? MPI_UNDEFINED : 0;
+    if (first < 0) {
+        gate_note_idle_poll();
+        return MPI_SUCCESS;
+    }
+    for (int i = first; i < count; i++) {
+        const struct request *request = active_request(handles[i]);
+        if (request && request->state == REQUEST_COMPLETE) {
+            outcome = peek_into(handles[i], statuses, *completed, outcome);
+            indices[(*completed)++] = i;
+        }
+    }
+    return outcome;
 }
 
 /* It will now complete one way or the other, and must not be posted again after a restart. */

@@ -14,6 +14,13 @@ int test_any(int count, MPI_Request *handles, int *index, int *is_done, MPI_Stat
 int test_some(int count, MPI_Request *handles, int *completed, int *indices, MPI_Status *statuses);
 
 int request_peek(MPI_Request handle, int *is_done, MPI_Status *status);
+int request_peek_all(int count, const MPI_Request *handles, int *is_done, MPI_Status *statuses);
+int request_peek_any(int count, const MPI_Request *handles, int *index, int *is_done,
+                     MPI_Status *status);
+int request_peek_some(int count, const MPI_Request *handles, int *completed, int *indices,
+                      MPI_Status *statuses);
+/* Gives the answer, and no error code. */
+int request_is_complete(MPI_Request handle);
 int request_cancel(const MPI_Request *handle);
 int request_free(MPI_Request *handle);
 

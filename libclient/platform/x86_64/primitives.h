@@ -7,10 +7,15 @@
 #include <sys/syscall.h>
 
 #define MACHINE_NAME "x86_64"
-#define MACHINE_PAGE_BYTES ((uintptr_t)4096)
+#define MACHINE_VDSO_PREFIX "__vdso_"
 /* What glibc registers restartable sequences with. */
 #define MACHINE_RSEQ_SIGNATURE 0x53053053
 #define MACHINE_INLINE static inline __attribute__((always_inline))
+
+MACHINE_INLINE uintptr_t machine_page_bytes(void)
+{
+    return 4096;
+}
 
 /* Returns a negative errno value on failure. Touches no thread-local data, errno included. */
 MACHINE_INLINE long machine_syscall(long number, long first, long second, long third, long fourth)
@@ -56,13 +61,10 @@ MACHINE_INLINE void machine_set_thread_pointer(uintptr_t pointer, bool directly)
     }
 }
 
-/*
- * Tells which libc the current thread pointer belongs to. This is glibc's pointer guard: 64 random
- * bits, the same in all threads of one libc.
- */
-MACHINE_INLINE uintptr_t machine_libc_identity(void)
+/* The kernel's name for the clock source that machine_cycles() reads. */
+#define MACHINE_CYCLE_SOURCE "tsc"
+
+MACHINE_INLINE uint64_t machine_cycles(void)
 {
-    uintptr_t guard;
-    __asm__ volatile("mov %%fs:0x30, %0" : "=r"(guard) : : "memory");
-    return guard;
+    return __builtin_ia32_rdtsc();
 }

@@ -108,7 +108,7 @@ bool machine_redirect(void *from, const void *to)
     uint8_t code[] = {0x48, 0xb8, 0, 0, 0,    0,
                       0,    0,    0, 0, 0xff, 0xe0}; /* mov $to, %rax; jmp *%rax */
     memcpy(code + 2, &to, sizeof to);
-    uintptr_t start = (uintptr_t)from & ~(MACHINE_PAGE_BYTES - 1);
+    uintptr_t start = (uintptr_t)from & ~(machine_page_bytes() - 1);
     long size = (long)((uintptr_t)from + sizeof code - start);
     if (machine_syscall(SYS_mprotect, (long)start, size, PROT_READ | PROT_WRITE | PROT_EXEC, 0) <
         0) {
@@ -139,6 +139,8 @@ void *machine_call_from_nowhere(void *(*function)(const char *, int), const char
     munmap(page, sizeof code);
     return result;
 }
+
+void (*const machine_signal_return)(void) = NULL;
 
 uintptr_t context_instruction(const ucontext_t *context)
 {
@@ -206,6 +208,14 @@ long context_call_argument(const ucontext_t *context, size_t index)
 void context_set_call_argument(ucontext_t *context, size_t index, long value)
 {
     context->uc_mcontext.gregs[argument_registers[index]] = value;
+}
+
+bool context_recover_arguments(ucontext_t *context, const long *foreseen, bool is_in_libc)
+{
+    (void)context;
+    (void)foreseen;
+    (void)is_in_libc;
+    return true;
 }
 
 void context_repeat_call(ucontext_t *context, long number)

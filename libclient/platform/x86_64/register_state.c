@@ -45,7 +45,8 @@ static struct {
     size_t loader_size_count;
 } state;
 
-uint64_t register_state_parts(void)
+/* Which registers this processor has, as a set. */
+static uint64_t read_parts(void)
 {
     unsigned words[4] = {0};
     unsigned parts = 0;
@@ -57,7 +58,7 @@ uint64_t register_state_parts(void)
 
 static void read_layout(struct layout *layout)
 {
-    *layout = (struct layout){.parts = register_state_parts()};
+    *layout = (struct layout){.parts = read_parts()};
     for (unsigned part = FIRST_EXTENDED_PART; part < PART_COUNT; part++) {
         unsigned unused[2];
         if (layout->parts & PART(part)) {
@@ -110,11 +111,31 @@ static int search_loader(struct dl_phdr_info *object, size_t size, void *unused)
     return 0;
 }
 
-bool register_state_prepare(void)
+/* Where the loader cannot be told of more registers, the process can have no others. */
+uint64_t register_state_prepare(void)
 {
     read_layout(&state.layouts[0]);
     dl_iterate_phdr(search_loader, NULL);
-    return state.loader_size_count > 0;
+    return state.loader_size_count > 0 ? 0 : read_parts();
+}
+
+int register_state_admit(uint64_t needs, struct error *error)
+{
+    if (needs != 0 && (read_parts() & ~needs)) {
+        return REFUSE(error, ENOTSUP,
+                      "this node's processor has a larger register state than the one that it was "
+                      "taken on, and its libc cannot be told of that");
+    }
+    return 0;
+}
+
+bool register_state_signs_addresses(void)
+{
+    return false;
+}
+
+void register_state_stop_signing(void)
+{
 }
 
 void register_state_note(void)
@@ -129,8 +150,8 @@ static void enlarge_loaders_area(const struct layout *layout)
     needed -= needed % ALIGNMENT;
     for (size_t i = 0; i < state.loader_size_count; i++) {
         unsigned long *size = state.loader_sizes[i];
-        long page = (long)((uintptr_t)size & ~(MACHINE_PAGE_BYTES - 1));
-        if (*size < needed && machine_syscall(SYS_mprotect, page, MACHINE_PAGE_BYTES,
+        long page = (long)((uintptr_t)size & ~(machine_page_bytes() - 1));
+        if (*size < needed && machine_syscall(SYS_mprotect, page, machine_page_bytes(),
                                               PROT_READ | PROT_WRITE, 0) == 0) {
             *size = needed;
         }

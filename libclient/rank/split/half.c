@@ -29,7 +29,6 @@ bool half_restarted;
 static THREAD_LOCAL struct tls_slot tls_slot;
 static struct lower_half *lower;
 static unsigned generation;
-static uintptr_t upper_libc;
 static atomic_int own_fds[MAX_OWN_FDS]; /* each plus one, so that zero is a free slot */
 
 /* Thread pointers that ended threads have given back. */
@@ -117,10 +116,16 @@ SWITCHES_TLS void half_switch_up(uintptr_t upper)
     machine_set_thread_pointer(upper, lower->switches_directly);
 }
 
+static bool is_in_lower_half(void)
+{
+    uintptr_t mark = machine_thread_pointer() + (uintptr_t)lower->tls_mark_offset;
+    return *(const volatile uint64_t *)mark == LOWER_HALF_TLS_MARK;
+}
+
 uintptr_t half_upper_thread_pointer(void)
 {
     uintptr_t current = machine_thread_pointer();
-    bool is_upper = !half_restarted || machine_libc_identity() == upper_libc;
+    bool is_upper = !half_restarted || !is_in_lower_half();
     return is_upper ? current : *upper_slot(current);
 }
 
@@ -135,7 +140,7 @@ static __attribute__((noinline)) void call_as_program(void (*function)(void *), 
 
 SWITCHES_TLS void half_call_up(void (*function)(void *), void *argument)
 {
-    if (!half_restarted || machine_libc_identity() == upper_libc) {
+    if (!half_restarted || !is_in_lower_half()) {
         call_as_program(function, argument);
         return;
     }
@@ -154,7 +159,7 @@ SWITCHES_TLS void half_call_up(void (*function)(void *), void *argument)
 /* A program such as Python loads its MPI late, and maybe out of sight of RTLD_NEXT. */
 static void *privately_loaded_mpi_symbol(const char *name)
 {
-    static const char *const sonames[] = {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"};
+    static const char *const sonames[] = {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12", "libmpi.so.0", "libmpi_abi.so.1"};
     void *symbol = NULL;
     for (size_t i = 0; i < COUNT_OF(sonames) && !symbol; i++) {
         symbol = half_library_symbol(sonames[i], name);
@@ -252,7 +257,6 @@ void half_attach(struct lower_half *new_lower)
     lower = new_lower;
     launcher_environment_replace(lower->environment);
     generation++;
-    upper_libc = machine_libc_identity();
     pool.count = 0;
     atomic_flag_clear(&pool.busy); /* a thread in an abandoned collective may have had it */
     for (size_t i = 0; i < MAX_OWN_FDS; i++) {

@@ -114,8 +114,8 @@ static void silence(const struct library *library)
     if (!size) {
         return;
     }
-    uintptr_t page = (uintptr_t)&size->d_un & ~(MACHINE_PAGE_BYTES - 1);
-    if (mprotect((void *)page, MACHINE_PAGE_BYTES, PROT_READ | PROT_WRITE) == 0) {
+    uintptr_t page = (uintptr_t)&size->d_un & ~(machine_page_bytes() - 1);
+    if (mprotect((void *)page, machine_page_bytes(), PROT_READ | PROT_WRITE) == 0) {
         size->d_un.d_val = 0;
     }
 }

@@ -49,9 +49,9 @@ static uintptr_t find_resident(uintptr_t start, uintptr_t end)
     static const unsigned char none[MOST_PAGES_AT_ONCE];
     unsigned char resident[MOST_PAGES_AT_ONCE];
     for (size_t step = FEWEST_PAGES_AT_ONCE; start < end;) {
-        size_t left = (end - start) / MACHINE_PAGE_BYTES;
+        size_t left = (end - start) / machine_page_bytes();
         size_t count = left < step ? left : step;
-        if (mincore((void *)start, count * MACHINE_PAGE_BYTES, resident) < 0) {
+        if (mincore((void *)start, count * machine_page_bytes(), resident) < 0) {
             return start;
         }
         if (memcmp(resident, none, count) != 0) {
@@ -59,9 +59,9 @@ static uintptr_t find_resident(uintptr_t start, uintptr_t end)
             while (resident[first] == 0) {
                 first++;
             }
-            return start + first * MACHINE_PAGE_BYTES;
+            return start + first * machine_page_bytes();
         }
-        start += count * MACHINE_PAGE_BYTES;
+        start += count * machine_page_bytes();
         step = step < MOST_PAGES_AT_ONCE ? 2 * step : step;
     }
     return end;
@@ -130,7 +130,7 @@ uintptr_t holes_skip_shared(uintptr_t start, uintptr_t end)
 
 void holes_map_shared(uintptr_t start, size_t count, unsigned char *map)
 {
-    if (mincore((void *)start, count * MACHINE_PAGE_BYTES, map) < 0) {
+    if (mincore((void *)start, count * machine_page_bytes(), map) < 0) {
         memset(map, 1, count);
     }
 }

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "libclient/platform/machine.h"
 #include "libclient/resources/core/module.h"
 #include "libclient/resources/memory/holes.h"
 #include "libclient/resources/memory/pages.h"
@@ -60,8 +61,9 @@ static bool describe(struct scan *scan, const struct lent_memory *memory)
     uintptr_t own_end = start;
     if (memory->own_size > 0) {
         uintptr_t own = start + memory->own_offset;
-        own_start = own / PAGE_BYTES * PAGE_BYTES;
-        own_end = (own + memory->own_size + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+        uintptr_t page = machine_page_bytes();
+        own_start = own / page * page;
+        own_end = (own + memory->own_size + page - 1) / page * page;
     }
     return add_part(scan, start, own_start, false) && add_part(scan, own_start, own_end, true) &&
            add_part(scan, own_end, start + memory->size, false) &&

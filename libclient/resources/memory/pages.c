@@ -18,7 +18,11 @@
  * own. */
 #define KEPT_HEAD_BYTES (4 * CHUNK_BYTES)
 
-_Static_assert(MACHINE_PAGE_BYTES == PAGE_BYTES, "the kernel's pages are taken for the format's");
+/* How many of the format's pages make one of the kernel's. Counts here are in the format's. */
+static size_t page_ratio(void)
+{
+    return machine_page_bytes() / PAGE_BYTES;
+}
 
 Store__Mapping *pages_add_mapping(struct scan *scan, const struct mapping *mapping)
 {
@@ -52,9 +56,9 @@ static bool page_set_is_empty(const struct page_set *pages)
 static void find_allotted_pages(uintptr_t start, size_t count, struct page_set *pages)
 {
     unsigned char allotted[CHUNK_PAGES];
-    holes_map_shared(start, count, allotted);
+    holes_map_shared(start, count / page_ratio(), allotted);
     for (size_t page = 0; page < count; page++) {
-        if (allotted[page]) {
+        if (allotted[page / page_ratio()]) {
             page_set_add(pages, page);
         }
     }
@@ -69,16 +73,17 @@ static void find_pages(const struct dump *dump, uintptr_t start, size_t count, e
         return;
     }
     uint64_t entries[CHUNK_PAGES];
-    size_t size = count * sizeof entries[0];
+    size_t ratio = page_ratio();
+    size_t size = count / ratio * sizeof entries[0];
     bool is_known = content != CONTENT_ALL &&
                     io_read_at(dump->pagemap_fd, entries, size,
-                               start / PAGE_BYTES * sizeof entries[0]) == (ssize_t)size;
+                               start / machine_page_bytes() * sizeof entries[0]) == (ssize_t)size;
     for (size_t page = 0; page < count; page++) {
-        if (!is_known ||
-            ((entries[page] & (PAGE_PRESENT | PAGE_SWAPPED)) && !(entries[page] & PAGE_OF_FILE))) {
+        if (!is_known || ((entries[page / ratio] & (PAGE_PRESENT | PAGE_SWAPPED)) &&
+                          !(entries[page / ratio] & PAGE_OF_FILE))) {
             page_set_add(pages, page);
         }
-        if (is_known && (entries[page] & PAGE_SWAPPED)) {
+        if (is_known && (entries[page / ratio] & PAGE_SWAPPED)) {
             page_set_add(swapped, page);
         }
     }
@@ -250,10 +255,11 @@ static bool file_reaches_stored_pages(int fd, const Store__Mapping *mapping,
                                       const Store__Blob *blob)
 {
     uint64_t end = blob ? blob_stored_end(blob) : 0;
+    uint64_t last_page = (end - 1) / machine_page_bytes() * machine_page_bytes();
     struct stat status;
     return end == 0 ||
            (fstat(fd, &status) == 0 && (uint64_t)status.st_size > mapping->file_offset &&
-            (uint64_t)status.st_size - mapping->file_offset > end - PAGE_BYTES);
+            (uint64_t)status.st_size - mapping->file_offset > last_page);
 }
 
 /* A stored copy may lie on a file system that is mounted noexec. */

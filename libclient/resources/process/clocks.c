@@ -13,7 +13,7 @@
 
 #define CLOCK_COUNT (CLOCK_BOOTTIME + 1)
 /* More than any kernel's vDSO takes. */
-#define VDSO_REACH_BYTES (2 * MACHINE_PAGE_BYTES)
+#define VDSO_REACH_BYTES 8192
 /* Later times mean "never", and would overflow. */
 #define LATEST_DEADLINE_S ((time_t)1 << 32)
 
@@ -33,12 +33,16 @@ static const struct {
     const char *name;
     long system_call;
 } entries[VDSO_ENTRY_COUNT] = {
-    [VDSO_CLOCK_GETTIME] = {"__vdso_clock_gettime", SYS_clock_gettime},
-    [VDSO_CLOCK_GETRES] = {"__vdso_clock_getres", SYS_clock_getres},
-    [VDSO_GETTIMEOFDAY] = {"__vdso_gettimeofday", SYS_gettimeofday},
-    [VDSO_TIME] = {"__vdso_time", SYS_time},
-    [VDSO_GETCPU] = {"__vdso_getcpu", SYS_getcpu},
-    [VDSO_GETRANDOM] = {"__vdso_getrandom", SYS_getrandom},
+    [VDSO_CLOCK_GETTIME] = {MACHINE_VDSO_PREFIX "clock_gettime", SYS_clock_gettime},
+    [VDSO_CLOCK_GETRES] = {MACHINE_VDSO_PREFIX "clock_getres", SYS_clock_getres},
+    [VDSO_GETTIMEOFDAY] = {MACHINE_VDSO_PREFIX "gettimeofday", SYS_gettimeofday},
+#ifdef SYS_time
+    [VDSO_TIME] = {MACHINE_VDSO_PREFIX "time", SYS_time},
+#else
+    [VDSO_TIME] = {MACHINE_VDSO_PREFIX "time", -1}, /* then no vDSO has it either */
+#endif
+    [VDSO_GETCPU] = {MACHINE_VDSO_PREFIX "getcpu", SYS_getcpu},
+    [VDSO_GETRANDOM] = {MACHINE_VDSO_PREFIX "getrandom", SYS_getrandom},
 };
 
 static const clockid_t continued_clocks[] = {

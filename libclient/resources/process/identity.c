@@ -6,9 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/settings/settings.h"
 #include "libclient/platform/glibc.h"
 #include "libclient/platform/interpose.h"
 #include "libclient/platform/machine.h"
+#include "libclient/platform/register_state.h"
 #include "libclient/rank/split/half.h"
 #include "libclient/resources/core/module.h"
 #include "libclient/resources/process/affinity.h"
@@ -27,6 +29,7 @@ struct start {
     void *(*function)(void *);
     void *argument;
     bool is_mpis;
+    bool stops_signing;
 };
 
 static THREAD_LOCAL struct identity identity;
@@ -60,10 +63,10 @@ void identity_begin_generation(void)
 
 void identity_revive(void)
 {
-    pid_t *tid = glibc_tid(machine_thread_pointer());
     /* pthread_join() waits for the kernel to clear it. */
-    identity.kernel_tid = (pid_t)machine_syscall(SYS_set_tid_address, (long)tid, 0, 0, 0);
-    kept_tids[kept_count++] = *tid;
+    long exit_word = (long)glibc_exit_word(pthread_self());
+    identity.kernel_tid = (pid_t)machine_syscall(SYS_set_tid_address, exit_word, 0, 0, 0);
+    kept_tids[kept_count++] = *glibc_tid(pthread_self());
 }
 
 static void after_fork_in_child(void)
@@ -78,7 +81,7 @@ static void prepare(void)
 
 static void avoid_kept_tids(void)
 {
-    pid_t *tid = glibc_tid(machine_thread_pointer());
+    pid_t *tid = glibc_tid(pthread_self());
     for (size_t i = 0; i < kept_count && identity.kernel_tid == 0; i++) {
         if (kept_tids[i] == *tid) {
             identity.kernel_tid = gettid();
@@ -91,6 +94,9 @@ static void avoid_kept_tids(void)
 static void *start_thread(void *pointer)
 {
     struct start start = *(struct start *)pointer;
+    if (start.stops_signing) {
+        register_state_stop_signing();
+    }
     if (start.is_mpis) {
         identity.is_mpis = true;
         half_thread.inside_mpi = true;
@@ -107,14 +113,16 @@ INTERPOSE(int, pthread_create,
            void *argument))
 {
     bool is_mpis = caller_is_mpi();
-    if (!is_mpis && !half_restarted) {
+    /* A library's constructor may come before ours. */
+    bool stops_signing = register_state_signs_addresses() && setting_text(SETTING_DIR);
+    if (!is_mpis && !half_restarted && !stops_signing) {
         return NEXT(pthread_create)(thread, attributes, function, argument);
     }
     struct start *start = malloc(sizeof *start);
     if (!start) {
         return EAGAIN;
     }
-    *start = (struct start){function, argument, is_mpis};
+    *start = (struct start){function, argument, is_mpis, stops_signing};
     unsettled += is_mpis;
     int failure = NEXT(pthread_create)(thread, attributes, start_thread, start);
     if (failure) {
@@ -127,10 +135,10 @@ INTERPOSE(int, pthread_create,
 /* Zero if the descriptor can be trusted, which includes a thread that has ended. */
 static pid_t hidden_tid(pthread_t thread)
 {
-    if (!half_restarted || *glibc_tid(thread) == 0) {
+    if (!half_restarted || *glibc_exit_word(thread) == 0 || *glibc_tid(thread) <= 0) {
         return 0;
     }
-    uintptr_t offset = (uintptr_t)&identity - machine_thread_pointer();
+    uintptr_t offset = (uintptr_t)&identity - (uintptr_t)pthread_self();
     return ((const struct identity *)(thread + offset))->kernel_tid;
 }
 

@@ -15,12 +15,30 @@
 /* The kernel takes poll()'s timeout as 32 bits. The rest marks a call that has been repeated. */
 #define REPEATED_POLL (0x636b7074L << 32)
 
-static const long interruptible_calls[] = {
-    SYS_clock_nanosleep, SYS_nanosleep,  SYS_futex,         SYS_poll,
-    SYS_ppoll,           SYS_select,     SYS_pselect6,      SYS_epoll_wait,
-    SYS_epoll_pwait,     SYS_pause,      SYS_rt_sigsuspend, SYS_rt_sigtimedwait,
-    SYS_semop,           SYS_semtimedop, SYS_msgrcv,        SYS_msgsnd,
-};
+/* Newer processors have only their successors. */
+#ifdef SYS_poll
+#define OLD_POLLS SYS_poll, SYS_epoll_wait
+#define OLD_WAITS SYS_select, SYS_pause, OLD_POLLS
+#define IS_OLD_POLL(number) ((number) == SYS_poll)
+#else
+#define OLD_POLLS SYS_ppoll
+#define OLD_WAITS
+#define IS_OLD_POLL(number) false
+#endif
+
+static const long interruptible_calls[] = {SYS_clock_nanosleep,
+                                           SYS_nanosleep,
+                                           SYS_futex,
+                                           SYS_ppoll,
+                                           SYS_pselect6,
+                                           SYS_epoll_pwait,
+                                           SYS_rt_sigsuspend,
+                                           SYS_rt_sigtimedwait,
+                                           SYS_semop,
+                                           SYS_semtimedop,
+                                           SYS_msgrcv,
+                                           SYS_msgsnd,
+                                           OLD_WAITS};
 
 /* So that a long wait ends, however often it is interrupted. */
 static THREAD_LOCAL struct timespec sleep_left;
@@ -35,11 +53,18 @@ struct blocked_call interruption_foresee(pid_t tid)
     procfs_read(path, text, sizeof text);
     char *rest = NULL;
     struct blocked_call call = {.number = strtol(text, &rest, 10)};
-    for (int i = 0; i < 7; i++) {
-        call.stack = strtoull(rest, &rest, 16);
+    for (int i = 0; i < CALL_ARGUMENTS; i++) {
+        call.arguments[i] = (long)strtoull(rest, &rest, 16);
     }
+    call.stack = strtoull(rest, &rest, 16);
     call.instruction = strtoull(rest, NULL, 16);
     return call;
+}
+
+static bool is_foreseen(const ucontext_t *context, const struct blocked_call *call)
+{
+    return call->number >= 0 && call->stack == context_stack(context) &&
+           call->instruction == context_instruction(context);
 }
 
 /* -1 if there is none, or if it cannot be told. */
@@ -48,9 +73,7 @@ static long interrupted_call(const ucontext_t *context, const struct blocked_cal
     if (!context_call_was_interrupted(context)) {
         return -1;
     }
-    if (call->number >= 0 && call->number != SYS_restart_syscall &&
-        call->stack == context_stack(context) &&
-        call->instruction == context_instruction(context)) {
+    if (is_foreseen(context, call) && call->number != SYS_restart_syscall) {
         return call->number;
     }
     /* The thread began the call after it was looked at. */
@@ -73,7 +96,7 @@ bool interruption_found_idle(const ucontext_t *context, const struct blocked_cal
 bool interruption_found_in_mpi_alone(const ucontext_t *context, const struct blocked_call *call)
 {
     /* A rank that shares its core is nearly always met in one of these. */
-    static const long polls[] = {SYS_sched_yield, SYS_poll, SYS_epoll_wait, SYS_epoll_pwait};
+    static const long polls[] = {SYS_sched_yield, SYS_epoll_pwait, OLD_POLLS};
     uintptr_t instruction = context_instruction(context);
     if (!glibc_has_code_at(instruction)) {
         return !glibc_is_like_code_at(instruction);
@@ -111,7 +134,7 @@ static void shorten_poll(ucontext_t *context)
 /* Not inlined, so that no thread-local address is worked out before it is known to be safe. */
 static __attribute__((noinline)) void shorten_wait(ucontext_t *context, long number)
 {
-    if (number == SYS_poll) {
+    if (IS_OLD_POLL(number)) {
         shorten_poll(context);
     } else if (number == SYS_nanosleep) {
         shorten_sleep(context, 0);
@@ -128,8 +151,13 @@ void interruption_undo(ucontext_t *context, const struct blocked_call *call, boo
     if (number < 0 || signals_will_run_handler(context)) {
         return;
     }
+    bool is_in_libc = is_programs && glibc_has_code_at(context_instruction(context));
+    const long *foreseen = is_foreseen(context, call) ? call->arguments : NULL;
+    if (!context_recover_arguments(context, foreseen, is_in_libc)) {
+        return;
+    }
     /* glibc makes no further use of the arguments. Other code might. */
-    if (is_programs && glibc_has_code_at(context_instruction(context))) {
+    if (is_in_libc) {
         shorten_wait(context, number);
     }
     context_repeat_call(context, number);

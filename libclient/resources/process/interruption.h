@@ -9,9 +9,12 @@
 #include <sys/types.h>
 #include <ucontext.h>
 
+#include "libclient/platform/processor.h"
+
 /* The kernel overwrites the call's number with its result, so it is noted before the signal. */
 struct blocked_call {
     long number;
+    long arguments[CALL_ARGUMENTS];
     uintptr_t stack;
     uintptr_t instruction;
 };

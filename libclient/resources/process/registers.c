@@ -2,16 +2,16 @@
 #include "libclient/platform/register_state.h"
 #include "libclient/resources/core/module.h"
 
-static uint64_t only_parts; /* zero if any will do */
+static uint64_t needs;
 
 static void prepare(void)
 {
-    only_parts = register_state_prepare() ? 0 : register_state_parts();
+    needs = register_state_prepare();
 }
 
 static void note(struct scan *scan)
 {
-    scan->image.only_register_parts = only_parts;
+    scan->image.register_needs = needs;
     register_state_note();
 }
 

@@ -7,7 +7,7 @@
 
 #include "common/settings/settings.h"
 #include "libclient/platform/interpose.h"
-#include "libclient/platform/machine.h"
+#include "libclient/platform/processor.h"
 #include "libclient/platform/procfs.h"
 #include "libclient/platform/register_state.h"
 #include "libclient/rank/split/half.h"
@@ -16,6 +16,7 @@
 #include "libclient/resources/process/timers.h"
 
 #define LAST_SIGNAL 64
+#define HAS_RESTORER 0x04000000
 #define BIT(number) (UINT64_C(1) << ((number)-1))
 #define STOP_SIGNALS                                                                         \
     (BIT(SIGHUP) | BIT(SIGINT) | BIT(SIGQUIT) | BIT(SIGTERM) | BIT(SIGUSR1) | BIT(SIGUSR2) | \
@@ -43,7 +44,12 @@ struct kernel_action signals_get_action(int number)
 
 void signals_set_action(int number, const struct kernel_action *action)
 {
-    machine_syscall(SYS_rt_sigaction, number, (long)action, 0, sizeof action->mask);
+    struct kernel_action own = *action;
+    if (machine_signal_return) {
+        own.flags |= HAS_RESTORER;
+        own.restorer = machine_signal_return;
+    }
+    machine_syscall(SYS_rt_sigaction, number, (long)&own, 0, sizeof own.mask);
 }
 
 bool signals_is_handler(signal_handler *handler)
@@ -119,6 +125,8 @@ INTERPOSE(int, sigaction, (int number, const struct sigaction *action, struct si
             wrapped = *action;
             wrapped.sa_sigaction = trampoline;
             wrapped.sa_flags |= SA_SIGINFO;
+            wrapped.sa_flags |= machine_signal_return ? HAS_RESTORER : 0;
+            wrapped.sa_restorer = machine_signal_return;
             action = &wrapped;
         }
     }

@@ -1,5 +1,6 @@
 /* The C half of the Fortran program: its checks, and calls that share handles with it. */
 #include "tests/programs/support/check.h"
+#include "tests/programs/support/features.h"
 #include "tests/programs/support/transcript.h"
 
 #include <mpi.h>

@@ -108,7 +108,8 @@ static void check_mpi(struct findings *findings, const struct layer *layer)
         add(findings, VERDICT_OK, images, "a job was saved, stopped and restarted", "");
     } else {
         add(findings, VERDICT_FAILED, images, trial.error.text,
-            "images need x86-64 and glibc, and room in TMPDIR for this trial; a program can also "
+            "images need glibc, a build with them, and room in TMPDIR for this trial; a program "
+            "can also "
             "name its state with ckpt_protect()");
     }
 }

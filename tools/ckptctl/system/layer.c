@@ -1,14 +1,15 @@
 #include "tools/ckptctl/system/layer.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/must.h"
+#include "common/path.h"
 #include "config.h"
 #include "tools/ckptctl/built_layers.h"
+#include "tools/ckptctl/system/layer_fit.h"
 #include "tools/ckptctl/system/program.h"
 
 const struct layer layers[] = {BUILT_LAYERS{0}};
@@ -69,13 +70,29 @@ static const struct layer *find_by_library(const struct libraries *libraries)
     return NULL;
 }
 
-static const char *find_any_mpi(const struct libraries *libraries)
+/* The result stands for that layer with the program's own library, and lasts until the next call.
+ */
+static const struct layer *find_by_interface(const char *program, const struct libraries *libraries,
+                                             struct error *error)
 {
-    for (size_t i = 0; i < libraries->count; i++) {
-        const char *name = basename(libraries->paths[i]);
-        if (fnmatch("libmpi.so*", name, 0) == 0 || fnmatch("libmpich.so*", name, 0) == 0) {
-            return libraries->paths[i];
+    static struct layer borrowed;
+    static struct path library;
+    library = path_format("%s", layer_fit_find_mpi(libraries));
+    error_format(error, "%s uses %s, for which there is no layer", program, library.text);
+    struct error nearest = {0};
+    for (const struct layer *layer = layers; layer->name; layer++) {
+        struct error misfit;
+        int result = layer_fit_check(layer, program, libraries, &misfit);
+        if (result == 0) {
+            borrowed = *layer;
+            borrowed.mpi_library = library.text;
+            borrowed.is_borrowed = true;
+            return &borrowed;
         }
+        nearest = result == -ELIBBAD ? misfit : nearest;
+    }
+    if (*nearest.text) {
+        error_advise(error, "%s", nearest.text);
     }
     return NULL;
 }
@@ -87,9 +104,8 @@ static int detect(const char *program, const struct layer **layer, struct error 
     int result = program_list_libraries(program, &libraries, error);
     *layer = result == 0 ? find_by_library(&libraries) : NULL;
     if (result == 0 && !*layer) {
-        const char *other = find_any_mpi(&libraries);
-        if (other) {
-            error_format(error, "%s uses %s, for which there is no layer", program, other);
+        if (layer_fit_find_mpi(&libraries)) {
+            *layer = find_by_interface(program, &libraries, error);
         } else {
             result = FAIL(error, ENOEXEC, "%s links no MPI library", program);
         }
@@ -146,7 +162,7 @@ int library_preload(const char *path, struct error *error)
     }
     /* A space separates the items of LD_PRELOAD, but not those of the search path. */
     if (strchr(path, ' ')) {
-        prepend("LD_LIBRARY_PATH", CKPTD_LIB_DIR);
+        prepend("LD_LIBRARY_PATH", path_parent(path).text);
         prepend("LD_PRELOAD", basename(path));
     } else {
         prepend("LD_PRELOAD", path);
@@ -162,5 +178,7 @@ int layer_preload(const struct layer *layer, struct error *error)
     }
     /* It would end the program for not being the first library. The layer passes every call on. */
     prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
-    return library_preload(path, error);
+    /* Or the one that the layer was built for might be loaded in its place. */
+    int result = layer->is_borrowed ? library_preload(layer->mpi_library, error) : 0;
+    return result < 0 ? result : library_preload(path, error);
 }

@@ -7,9 +7,10 @@
 
 struct layer {
     const char *name;        /* as in libckptclient-NAME.so */
-    const char *family;      /* "openmpi" or "mpich" */
+    const char *family;      /* "openmpi", "mpich" or "abi" */
     const char *mpi_library; /* the one that it was built for */
     const char *launcher;
+    bool is_borrowed; /* then `mpi_library` is another with the same binary interface */
 };
 
 /* Ends with a zeroed one. */
@@ -28,9 +29,9 @@ char *layer_list_names(void);
 char *layer_path(const struct layer *layer);
 
 /*
- * Picks the layer built for the very library that the program loads: releases of one MPI can share
- * a soname and still need different layers. `wanted` is the user's --mpi, or NULL, and decides
- * where the program loads no library that has a layer. Fails if there is none to use.
+ * Picks the layer built for the very library that the program loads, or else one that fits it: see
+ * layer_fit.h. `wanted` is the user's --mpi, or NULL, and decides where neither is found. Fails if
+ * there is none to use.
  */
 int layer_choose(const char *program, const char *wanted, const struct layer **layer,
                  struct error *error);

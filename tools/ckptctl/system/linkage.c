@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "common/memory.h"
+#include "common/must.h"
 #include "common/text.h"
 #include "libclient/platform/io.h"
 
@@ -78,7 +80,12 @@ static bool runs_others(const char *function)
            text_starts_with(function, "_gfortran_system_sub");
 }
 
-bool linkage_may_run_others(const char *path)
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+struct symbols linkage_list_symbols(const char *path, enum symbol_kind kind)
 {
     struct elf_file file __attribute__((cleanup(elf_close))) = elf_open(path);
     for (size_t i = 0; i < file.section_count; i++) {
@@ -87,15 +94,45 @@ bool linkage_may_run_others(const char *path)
             !has_range(&file, section->sh_offset, section->sh_size)) {
             continue;
         }
-        const ElfW(Sym) *symbols = (const void *)(file.bytes + section->sh_offset);
-        for (size_t j = 0; j < section->sh_size / sizeof *symbols; j++) {
-            if (runs_others(string_at(&file, section->sh_link, symbols[j].st_name))) {
-                return true;
+        const ElfW(Sym) *entries = (const void *)(file.bytes + section->sh_offset);
+        size_t count = section->sh_size / sizeof *entries;
+        struct symbols symbols = {.names = must_alloc(count, sizeof *symbols.names)};
+        for (size_t j = 0; j < count; j++) {
+            if ((entries[j].st_shndx == SHN_UNDEF) == (kind == SYMBOLS_UNDEFINED)) {
+                const char *name = string_at(&file, section->sh_link, entries[j].st_name);
+                symbols.names[symbols.count++] = must_copy_text(name);
             }
         }
-        return false;
+        qsort(symbols.names, symbols.count, sizeof *symbols.names, compare_names);
+        return symbols;
     }
-    return true;
+    return (struct symbols){0};
+}
+
+bool symbols_have(const struct symbols *symbols, const char *name)
+{
+    return symbols->count > 0 &&
+           bsearch(&name, symbols->names, symbols->count, sizeof *symbols->names, compare_names);
+}
+
+void symbols_clear(struct symbols *symbols)
+{
+    for (size_t i = 0; i < symbols->count; i++) {
+        free(symbols->names[i]);
+    }
+    free(symbols->names);
+    *symbols = (struct symbols){0};
+}
+
+bool linkage_may_run_others(const char *path)
+{
+    AUTO_SYMBOLS struct symbols imports = linkage_list_symbols(path, SYMBOLS_UNDEFINED);
+    for (size_t i = 0; i < imports.count; i++) {
+        if (runs_others(imports.names[i])) {
+            return true;
+        }
+    }
+    return imports.count == 0;
 }
 
 /* By strings of each MPI's own, which outlast strip. */

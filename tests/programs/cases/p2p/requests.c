@@ -338,7 +338,48 @@ static void finished_sends_starve_no_receive(void)
     MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
 }
 
+#if HAVE_MPI_4_1
+
+static void statuses_of_several_without_completing_them(void)
+{
+    int next = (world_rank + 1) % CASE_RANKS;
+    int previous = (world_rank + CASE_RANKS - 1) % CASE_RANKS;
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Irecv(case_buffer(SMALL), SMALL, MPI_INT, previous, OTHER_TAG, MPI_COMM_WORLD, &requests[0]);
+    MPI_Irecv(case_buffer(SMALL), SMALL, MPI_INT, previous, TAG, MPI_COMM_WORLD, &requests[1]);
+    post(MPI_COMM_WORLD, next, TAG, 1, SMALL);
+    pause_polling();
+    int index = 0;
+    for (int is_done = 0; !is_done;) {
+        MPI_Request_get_status_any(2, requests, &index, &is_done, &statuses[0]);
+    }
+    int source = 0;
+    MPI_Status_get_source(&statuses[0], &source);
+    CHECK(index == 1 && source == previous);
+    int count = 0;
+    int indices[2];
+    int are_done = 0;
+    MPI_Request_get_status_some(2, requests, &count, indices, statuses);
+    MPI_Request_get_status_all(2, requests, &are_done, statuses);
+    CHECK(count == 1 && indices[0] == 1 && !are_done);
+    meet();
+    post(MPI_COMM_WORLD, next, OTHER_TAG, 2, SMALL);
+    pause_polling();
+    while (!are_done) {
+        MPI_Request_get_status_all(2, requests, &are_done, statuses);
+    }
+    CHECK_STATUS(&statuses[0], previous, OTHER_TAG, SMALL);
+    CHECK(requests[0] != MPI_REQUEST_NULL);
+    MPI_Waitall(2, requests, statuses);
+}
+
+#endif
+
 const struct test_case request_cases[] = {
+#if HAVE_MPI_4_1
+    CASE(statuses_of_several_without_completing_them),
+#endif
     CASE(pending_receives_keep_their_order),
     CASE(every_wait_and_test),
     CASE(testall_takes_all_or_none),

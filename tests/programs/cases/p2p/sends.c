@@ -234,7 +234,44 @@ static void nonblocking_sendrecv(void)
 }
 #endif
 
+#if HAVE_MPI_4_1
+
+static void buffers_of_a_communicator_and_automatic_ones(void)
+{
+    MPI_Comm own = MPI_COMM_NULL;
+    MPI_Comm_dup(MPI_COMM_WORLD, &own);
+    int room = 2 * LARGE * (int)sizeof(int);
+    int *space = case_buffer(2 * LARGE);
+    MPI_Comm_attach_buffer(own, space, room);
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    if (world_rank == SENDER) {
+        MPI_Bsend(case_payload(1, LARGE), LARGE, MPI_INT, RECEIVER, TAG, own);
+        MPI_Bsend(case_payload(2, LARGE), LARGE, MPI_INT, RECEIVER, TAG, MPI_COMM_WORLD);
+    }
+    pause_polling();
+    if (world_rank == RECEIVER) {
+        receive(own, SENDER, TAG, 1, LARGE);
+        receive(MPI_COMM_WORLD, SENDER, TAG, 2, LARGE);
+    }
+    MPI_Request flush;
+    MPI_Buffer_iflush(&flush);
+    MPI_Wait(&flush, MPI_STATUS_IGNORE);
+    MPI_Comm_flush_buffer(own);
+    void *detached = NULL;
+    int size = 0;
+    MPI_Comm_detach_buffer(own, &detached, &size);
+    CHECK(detached == space && size == room);
+    MPI_Buffer_detach(&detached, &size);
+    CHECK(detached == MPI_BUFFER_AUTOMATIC);
+    MPI_Comm_free(&own);
+}
+
+#endif
+
 const struct test_case send_cases[] = {
+#if HAVE_MPI_4_1
+    CASE(buffers_of_a_communicator_and_automatic_ones),
+#endif
     CASE(buffered_sends),
     CASE(blocked_in_buffer_detach),
     CASE(ready_sends),

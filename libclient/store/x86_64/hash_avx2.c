@@ -4,7 +4,12 @@
 
 #include "libclient/store/hash.h"
 
-struct wide_hash hash_wide_avx2(const void *bytes, size_t size)
+__attribute__((target("no-avx"))) bool hash_can_be_faster(void)
+{
+    return __builtin_cpu_supports("avx2");
+}
+
+struct wide_hash hash_wide_faster(const void *bytes, size_t size)
 {
     XXH128_hash_t hash = XXH3_128bits(bytes, size);
     return (struct wide_hash){hash.low64, hash.high64};

@@ -1,0 +1,64 @@
+#include "libclient/platform/aarch64/waits.h"
+
+#include <poll.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
+#include <sys/syscall.h>
+
+#include "libclient/platform/interpose.h"
+
+struct wait {
+    long number;
+    long first_argument;
+};
+
+static __thread __attribute__((tls_model("initial-exec"))) volatile struct wait current;
+
+bool waits_find_first_argument(long number, long *argument)
+{
+    if (current.number == number) {
+        *argument = current.first_argument;
+    }
+    return current.number == number;
+}
+
+/* A signal's handler may wait in the middle of another wait. */
+#define NOTED(name, call, first, parameters, ...)       \
+    INTERPOSE(int, name, parameters)                    \
+    {                                                   \
+        struct wait outer = current;                    \
+        current = (struct wait){(call), (long)(first)}; \
+        int result = NEXT(name)(__VA_ARGS__);           \
+        current = outer;                                \
+        return result;                                  \
+    }
+
+/* clang-format off */
+NOTED(poll, SYS_ppoll, fds, (struct pollfd *fds, nfds_t count, int ms), fds, count, ms)
+NOTED(__poll_chk, SYS_ppoll, fds, (struct pollfd *fds, nfds_t count, int ms, size_t room),
+      fds, count, ms, room)
+NOTED(ppoll, SYS_ppoll, fds,
+      (struct pollfd *fds, nfds_t count, const struct timespec *span, const sigset_t *mask),
+      fds, count, span, mask)
+NOTED(pause, SYS_ppoll, 0, (void))
+NOTED(select, SYS_pselect6, count,
+      (int count, fd_set *in, fd_set *out, fd_set *odd, struct timeval *span),
+      count, in, out, odd, span)
+NOTED(pselect, SYS_pselect6, count,
+      (int count, fd_set *in, fd_set *out, fd_set *odd, const struct timespec *span,
+       const sigset_t *mask),
+      count, in, out, odd, span, mask)
+NOTED(epoll_wait, SYS_epoll_pwait, fd, (int fd, struct epoll_event *events, int most, int ms),
+      fd, events, most, ms)
+NOTED(epoll_pwait, SYS_epoll_pwait, fd,
+      (int fd, struct epoll_event *events, int most, int ms, const sigset_t *mask),
+      fd, events, most, ms, mask)
+NOTED(sigsuspend, SYS_rt_sigsuspend, mask, (const sigset_t *mask), mask)
+NOTED(sigwaitinfo, SYS_rt_sigtimedwait, set, (const sigset_t *set, siginfo_t *info), set, info)
+NOTED(sigtimedwait, SYS_rt_sigtimedwait, set,
+      (const sigset_t *set, siginfo_t *info, const struct timespec *span), set, info, span)
+NOTED(sem_timedwait, SYS_futex, semaphore, (sem_t *semaphore, const struct timespec *time),
+      semaphore, time)
+/* clang-format on */

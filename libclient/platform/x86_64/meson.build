@@ -1,0 +1,2 @@
+oldest_glibc = 'GLIBC_2.2.5'
+machine_sources = files('processor.c', 'register_state.c')
