@@ -63,6 +63,7 @@ enum setting {
     SETTING_RELAUNCH,
     SETTING_RESTORE_BELOW, /* only snapshots with a smaller id may be restored */
     SETTING_RESTORER_ATTEMPT,
+    SETTING_RESTORER_STACK, /* the true limit, in KiB */
     SETTING_SUPERVISOR,
 
     SETTING_COUNT,

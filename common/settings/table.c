@@ -233,6 +233,7 @@ const struct command_option settings[SETTING_COUNT] = {
     [SETTING_RELAUNCH] = {.variable = "CKPTD_RELAUNCH", .kind = OPTION_FLAG},
     [SETTING_RESTORE_BELOW] = {.variable = "CKPTD_RESTORE_BELOW", .kind = OPTION_COUNT},
     [SETTING_RESTORER_ATTEMPT] = {.variable = "CKPTD_RESTORER_ATTEMPT", .kind = OPTION_COUNT},
+    [SETTING_RESTORER_STACK] = {.variable = "CKPTD_RESTORER_STACK", .kind = OPTION_COUNT},
     [SETTING_SEGMENTS] = {.variable = "CKPTD_SEGMENTS", .kind = OPTION_TEXT},
     [SETTING_SERIAL_PID] = {.variable = "CKPTD_SERIAL_PID", .kind = OPTION_COUNT},
     [SETTING_SUPERVISOR] = {.variable = "CKPTD_SUPERVISOR", .kind = OPTION_TEXT},

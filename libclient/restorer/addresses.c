@@ -1,6 +1,7 @@
 #include "libclient/restorer/addresses.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
@@ -13,8 +14,15 @@
 #include "libclient/platform/mapping_watch.h"
 
 #define MAX_ATTEMPTS 200
-/* The kernel places stacks within 16 GiB, so more than this would too often meet the restorer's. */
+/*
+ * The kernel places stacks within 16 GiB, or on some processors within 1 GiB. So the room is halved
+ * after every so many attempts, lest it always meet the restorer's stack.
+ */
 #define MAX_STACK_ROOM (UINT64_C(4) << 30)
+#define ATTEMPTS_FOR_EACH_ROOM 16
+/* It places libraries below the stack's limit, so that moves them past an image of any size. */
+#define ATTEMPTS_BY_CHANCE 3
+#define LIBRARY_STEP_BYTES (UINT64_C(256) << 30)
 /* Under ulimit -v, addresses count even while they are only reserved. */
 #define MAX_COUNTED_STACK_ROOM (UINT64_C(8) << 20)
 /* The kernel keeps a stack this far from what is below it. */
@@ -38,6 +46,10 @@ static void add_ranges(struct ranges *ranges, const Store__Image *image, bool wi
     struct rlimit limit;
     getrlimit(RLIMIT_AS, &limit);
     uint64_t most = limit.rlim_max == RLIM_INFINITY ? MAX_STACK_ROOM : MAX_COUNTED_STACK_ROOM;
+    uint64_t halvings = setting_number(SETTING_RESTORER_ATTEMPT) / ATTEMPTS_FOR_EACH_ROOM;
+    while (halvings-- > 0 && most > MAX_COUNTED_STACK_ROOM) {
+        most /= 2;
+    }
     uint64_t room = image->stack_limit < most ? image->stack_limit : most;
     room = (room + STACK_GAP_BYTES) & ~(machine_page_bytes() - 1);
     ranges->items =
@@ -78,6 +90,39 @@ void addresses_want(const Store__Image *image)
     merge(&wanted);
 }
 
+static int move_libraries(uint64_t attempts, struct error *error)
+{
+    struct rlimit stack;
+    getrlimit(RLIMIT_STACK, &stack);
+    if (attempts < ATTEMPTS_BY_CHANCE || attempts * LIBRARY_STEP_BYTES > stack.rlim_max) {
+        return 0;
+    }
+    AUTO_FREE char *text = must_format("%" PRIu64, (uint64_t)stack.rlim_cur >> 10);
+    stack.rlim_cur = attempts * LIBRARY_STEP_BYTES;
+    setrlimit(RLIMIT_STACK, &stack);
+    return setting_export(SETTING_RESTORER_STACK, text, error);
+}
+
+/* libc has taken that limit for the size of every thread's stack. */
+void addresses_restore_stack_limit(void)
+{
+    uint64_t kib = setting_number(SETTING_RESTORER_STACK);
+    setting_unset(SETTING_RESTORER_STACK);
+    if (kib == 0) {
+        return;
+    }
+    struct rlimit stack;
+    getrlimit(RLIMIT_STACK, &stack);
+    bool is_unlimited = kib == RLIM_INFINITY >> 10;
+    stack.rlim_cur = is_unlimited ? RLIM_INFINITY : kib << 10;
+    setrlimit(RLIMIT_STACK, &stack);
+    pthread_attr_t attributes;
+    pthread_getattr_default_np(&attributes);
+    pthread_attr_setstacksize(&attributes, is_unlimited ? MAX_COUNTED_STACK_ROOM : stack.rlim_cur);
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+}
+
 static int run_again(char **argv, struct range clash, struct error *error)
 {
     uint64_t attempts = setting_number(SETTING_RESTORER_ATTEMPT) + 1;
@@ -89,7 +134,7 @@ static int run_again(char **argv, struct range clash, struct error *error)
     }
     AUTO_FREE char *text = must_format("%" PRIu64, attempts);
     int result = setting_export(SETTING_RESTORER_ATTEMPT, text, error);
-    if (result < 0) {
+    if (result < 0 || (result = move_libraries(attempts, error)) < 0) {
         return result;
     }
     personality((unsigned long)personality(0xffffffff) & ~(unsigned long)ADDR_NO_RANDOMIZE);

@@ -17,3 +17,6 @@ void addresses_clear(void);
 
 /* Gives up all that `image` does not use. */
 void addresses_release(const Store__Image *image);
+
+/* First of all: addresses_reserve() may have raised it, to run the restorer again elsewhere. */
+void addresses_restore_stack_limit(void);

@@ -218,6 +218,7 @@ static _Noreturn void go_ahead(const struct candidate *chosen, int lock_fd)
 
 int main(int argc, char **argv)
 {
+    addresses_restore_stack_limit();
     allocator_shed_preloaded(argv);
     if (argc == 4 && strcmp(argv[1], "--try") == 0) {
         return trial_run(argv[2], count_or_zero(argv[3]));

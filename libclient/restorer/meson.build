@@ -14,7 +14,8 @@ executable(
   'world.c',
   dependencies: [watch_dep, restorer_resources_dep],
   export_dynamic: true,
-  pie: true,
+  c_args: '-fPIC',
+  kwargs: restorer_placement,
   install: true,
   install_dir: private_dir,
 )

@@ -91,10 +91,14 @@ class Build:
     def stand_in_for_mpich(self, name, runtime=None):
         """Leaves only that MPI, where tests ask for MPICH. `runtime` is another's prefix."""
         mpi = self.mpis[name]
+        variables = {}
         if runtime:
+            mpi = replace(mpi, launcher_path=Path(runtime, "bin", "mpiexec"))
             variables = {"LD_LIBRARY_PATH": Path(runtime, "lib"), "I_MPI_ROOT": runtime,
                          "I_MPI_HYDRA_BOOTSTRAP": "rsh", "I_MPI_PIN": "off",
                          "I_MPI_HYDRA_BOOTSTRAP_EXEC": HARNESS_DIR / "cluster-rsh"}
-            mpi = replace(mpi, launcher_path=Path(runtime, "bin", "mpiexec"),
-                          variables=tuple(variables.items()))
-        self.mpis = {"mpich": mpi}
+        lines = (SOURCE_DIR / "tests" / "lab" / "bare-faults.txt").read_text().splitlines()
+        faults = [line.split()[0] for line in lines
+                  if not line.startswith("#") and Path(runtime or name).name in line.split()[1:]]
+        variables["TEST_LEFT_OUT"] = f",{','.join(faults)},"
+        self.mpis = {"mpich": replace(mpi, variables=tuple(variables.items()))}

@@ -40,7 +40,7 @@ def test_the_doctor_is_content(machines):
 
 def test_the_demo(machines):
     # The machine has no compiler, so this hands over what the cross-compiler has made.
-    mpicc = machines.directory / "mpicc"
+    mpicc = machines.directory / "mpicc.openmpi"
     mpicc.write_text(f"#!/bin/sh\ncp {machines.build.directory}/tests/programs/heat heat\n")
     mpicc.chmod(0o755)
     path = f"{machines.directory}:{machines.environment['PATH']}"
@@ -48,11 +48,14 @@ def test_the_demo(machines):
         machines.run([SOURCE_DIR / "examples" / "demo"], env={"PATH": path}, timeout=LONG_S).check()
 
 
-@pytest.mark.parametrize("command", [
-    ["restart-threads", 3], ["restart-vectors"], ["restart-state"], ["restart-churn", 40, "sweep"],
-], ids=lambda command: command[0])
-def test_a_program_continues_twice(machines, command):
-    run = make_run(machines, command[0], command).start().check()
+@pytest.mark.parametrize("command, ranks", [
+    pytest.param(["restart-threads", 3, 50000], 2, id="threads"),
+    pytest.param(["restart-vectors"], 1, id="vectors"),
+    pytest.param(["restart-state"], 2, id="state"),
+    pytest.param(["restart-churn", 40, "sweep"], 1, id="copied"),
+])
+def test_a_program_continues_twice(machines, command, ranks):
+    run = make_run(machines, command[0], command, ranks=ranks).start().check()
     for _ in range(2):
         run.cycle(run_on=run.check).check()
     run.finish()

@@ -75,3 +75,13 @@ build_with_other_mpis() {
   local mpis=mpich43=$mpich43/bin/mpicc,mpich5=$mpich5/bin/mpicc,abi=$mpich5/bin/mpicc_abi
   build_tree build-mpis -Dtests=true -Dmpi="$mpis,mvapich=$mvapich/bin/mpicc"
 }
+
+# Whether it builds is all that CI asks, so it does not optimise.
+check_other_builds() {
+  install_packages gcc-aarch64-linux-gnu
+  count_one "arm64 system" unpack_arm_root arm64 "${arm_build_packages[@]}"
+  count_one "build for arm64" build_for_arm arm64 -Doptimization=0 -Ddebug=false
+  if command -v micromamba >/dev/null; then
+    count_one "build for glibc 2.28 and MPICH 5" build_for_oldest_glibc -Doptimization=0 -Ddebug=false
+  fi
+}

@@ -55,6 +55,7 @@ test_packages=(
   slurm-client
   slurmctld
   slurmd
+  spin
   strace
   systemd # for systemd-analyze
   util-linux

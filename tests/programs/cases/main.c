@@ -7,6 +7,7 @@
  */
 #include "tests/programs/cases/case.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static const struct {
@@ -50,6 +51,18 @@ static void run_case(const struct test_case *test)
     meet();
 }
 
+/* The driver names those that the MPI at hand fails by itself, each between commas. */
+static bool is_left_out(const char *name)
+{
+    const char *list = getenv("TEST_LEFT_OUT");
+    char entry[128];
+    snprintf(entry, sizeof entry, ",%s,", name);
+    if (list && world_rank == 0) {
+        fprintf(stderr, "%s %s\n", strstr(list, entry) ? "leaving out" : "running", name);
+    }
+    return list && strstr(list, entry);
+}
+
 static void run_named(const char *name)
 {
     bool known = false;
@@ -59,7 +72,9 @@ static void run_named(const char *name)
         for (const struct test_case *test = groups[i].cases; test->name != NULL; test++) {
             if (whole_group || strcmp(name, test->name) == 0) {
                 known = true;
-                run_case(test);
+                if (!is_left_out(groups[i].name) && !is_left_out(test->name)) {
+                    run_case(test);
+                }
             }
         }
     }

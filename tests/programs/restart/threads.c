@@ -20,6 +20,9 @@
 
 #define NS_PER_S UINT64_C(1000000000)
 
+/* An emulated processor needs a longer one, or it does nothing but take signals. */
+static long tick_us = 1000;
+
 struct worker {
     const char *name;
     void (*step)(uint64_t count);
@@ -186,7 +189,8 @@ static timer_t start_posix_timer(void)
     timer_t timer;
     CHECK(sigaction(SIGRTMIN, &action, NULL) == 0 &&
           timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-    CHECK(timer_settime(timer, 0, &(struct itimerspec){{0, 1000000}, {0, 1000000}}, NULL) == 0);
+    CHECK(timer_settime(timer, 0, &(struct itimerspec){{0, tick_us * 1000}, {0, tick_us * 1000}},
+                        NULL) == 0);
     return timer;
 }
 
@@ -239,13 +243,12 @@ static void check_cancellation(void)
     }
     exists = true;
     was_cancelled = false;
-    pthread_attr_t attributes;
     sigset_t all;
+    sigset_t own;
     sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    CHECK_EQUAL(pthread_create(&victim, &attributes, wait_for_cancellation, &was_cancelled), 0);
-    pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &all, &own);
+    CHECK_EQUAL(pthread_create(&victim, NULL, wait_for_cancellation, &was_cancelled), 0);
+    pthread_sigmask(SIG_SETMASK, &own, NULL);
 }
 
 static void check(void)
@@ -276,6 +279,7 @@ static void check(void)
 int main(int argc, char **argv)
 {
     level = (int)test_number(argv[1]);
+    tick_us = argc > 2 ? (long)test_number(argv[2]) : tick_us;
     /* First, so that the MPI's threads take none. */
     sigset_t all;
     sigfillset(&all);
@@ -289,7 +293,7 @@ int main(int argc, char **argv)
         CHECK_EQUAL(pthread_create(&thread, NULL, work, worker), 0);
     }
     take_ticks(&main_worker);
-    CHECK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL) == 0);
+    CHECK(setitimer(ITIMER_REAL, &(struct itimerval){{0, tick_us}, {0, tick_us}}, NULL) == 0);
     timer_t timer = start_posix_timer();
 
     while (orders_follow(check)) {

@@ -1,0 +1,1 @@
+"""Saving jobs, killing them, and continuing them."""
