@@ -24,6 +24,7 @@ private_dir = get_option('libdir') / 'ckptd'
 
 if cc.has_header_symbol('features.h', '__GLIBC__') and not cc.has_function('closefrom')
   add_project_arguments('-include', meson.current_source_dir() / 'common/old_glibc.h', language: 'c')
+  add_project_link_arguments('-ldl', '-lpthread', '-lrt', language: 'c')
 endif
 
 # Process images need a folder for the processor. Its meson.build names its first glibc.

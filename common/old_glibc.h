@@ -60,10 +60,15 @@ static inline const char *sigabbrev_np(int number)
 
 #endif
 
+static inline int close_range(unsigned first, unsigned last, int flags)
+{
+    return (int)syscall(SYS_close_range, first, last, flags);
+}
+
 static inline void closefrom(int first)
 {
     struct rlimit limit = {0};
-    if (syscall(SYS_close_range, first, ~0U, 0) < 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    if (close_range((unsigned)first, ~0U, 0) < 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         for (rlim_t fd = (rlim_t)first; fd < limit.rlim_cur; fd++) {
             close((int)fd);
         }

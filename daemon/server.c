@@ -13,11 +13,11 @@
 #include "daemon/io/clients.h"
 #include "daemon/io/local_socket.h"
 #include "daemon/io/log.h"
+#include "daemon/io/systemd.h"
 #include "daemon/link/arrival.h"
 #include "daemon/link/dial.h"
 #include "daemon/link/ports.h"
 #include "daemon/link/tunnel.h"
-#include "daemon/io/systemd.h"
 
 enum {
     /* How long a private daemon waits for the ranks that it was started for. */

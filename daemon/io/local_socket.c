@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "common/must.h"
-#include "proto/endpoint.h"
 #include "daemon/io/systemd.h"
+#include "proto/endpoint.h"
 
 static void note_file(struct local_socket *local, const char *path)
 {

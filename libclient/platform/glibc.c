@@ -17,8 +17,18 @@ bool glibc_is_like_code_at(uintptr_t address)
     return false;
 }
 
+static void *fail_to_grow(ptrdiff_t bytes)
+{
+    (void)bytes;
+    return NULL;
+}
+
+/* An older sbrk() may ask the kernel each time, whatever it has cached. */
 void glibc_give_up_break(void)
 {
+    if (glibc.grow_heap) {
+        *glibc.grow_heap = fail_to_grow;
+    }
     *glibc.cached_break = (void *)UINTPTR_MAX;
 }
 

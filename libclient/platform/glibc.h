@@ -23,6 +23,7 @@ struct glibc {
     size_t exit_word_offset;
     size_t cancel_state_offset;
     void **cached_break;
+    void *(**grow_heap)(ptrdiff_t); /* malloc()'s way to sbrk(), before 2.34 */
     ptrdiff_t rseq_offset;
     unsigned rseq_bytes; /* zero if it registers no restartable sequences */
     struct code_range code;

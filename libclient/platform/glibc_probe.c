@@ -186,6 +186,7 @@ int glibc_probe(struct error *error)
     const unsigned *rseq_bytes = dlsym(RTLD_DEFAULT, "__rseq_size");
     glibc = (struct glibc){
         .cached_break = dlsym(RTLD_DEFAULT, "__curbrk"),
+        .grow_heap = dlsym(RTLD_DEFAULT, "__morecore"),
         .code = find_code_of(gnu_get_libc_version),
         .thread_code = find_thread_code(),
         .locking_code = {find_code_of((void *)_r_debug.r_brk),

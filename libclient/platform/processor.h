@@ -38,9 +38,9 @@ long context_guess_call(const ucontext_t *context, const long *numbers, size_t c
 long context_call_argument(const ucontext_t *context, size_t index);
 void context_set_call_argument(ucontext_t *context, size_t index, long value);
 /*
- * Puts back what the interrupted call has lost of its arguments, and returns whether it could.
- * `foreseen` are those of a call that was seen at this very place, or NULL. With `is_in_libc`,
- * which is that of the present thread pointer, it may touch TLS.
+ * Puts back what the interrupted call has lost of its arguments, and returns whether it is to be
+ * made again. `foreseen` are those of a call that was seen at this very place, or NULL. With
+ * `is_in_libc`, which is that of the present thread pointer, it may touch TLS.
  */
 #define CALL_ARGUMENTS 6
 bool context_recover_arguments(ucontext_t *context, const long *foreseen, bool is_in_libc);

@@ -183,6 +183,9 @@ int lower_half_prepare(struct error *error)
         return result;
     }
     glibc_give_up_break();
+    if (!glibc.grow_heap && (intptr_t)sbrk(1) != -1) {
+        return FAIL(error, ENOTSUP, "this glibc cannot be kept from the program's heap");
+    }
     /* Where this is forbidden, some of the MPI's memory ends up in later images, and no worse. */
     machine_redirect(dlsym(RTLD_NEXT, "mmap"), map_and_mark);
     vdso = dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);

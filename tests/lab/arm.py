@@ -1,6 +1,5 @@
 """An emulated arm64 machine, n1, that runs the build in build-arm/."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,7 +49,7 @@ class ArmMachine(Machines):
     def __init__(self, directory, processor, page_kib=4):
         Cluster.__init__(self, Build(SOURCE_DIR / "build-arm"), directory)
         prepare_system()
-        self.environment["PATH"] = f"{self.build.bin_dir}:{os.defpath}:/usr/sbin"
+        self.environment["PATH"] = f"{self.build.bin_dir}:/usr/bin:/usr/sbin"
         self.mpi = replace(self.build.mpis["openmpi"], launcher_path=Path("/usr/bin/mpirun"))
         (kernel,) = KERNELS[page_kib].glob("boot/vmlinuz-*")
         ram_disk = make_ram_disk(self.directory, kernel, MODULES, SYSTEM / "bin" / "busybox",

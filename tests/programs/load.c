@@ -19,6 +19,9 @@
 #include "tests/programs/support/payload.h"
 
 #include <malloc.h>
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -158,7 +161,7 @@ static void churn(const char *what, long count)
             run_batch(done);
         }
         struct mallinfo2 heap = mallinfo2();
-        printf("rank %d uses %zu bytes\n", world_rank, heap.uordblks + heap.hblkhd);
+        printf("rank %d uses %zu bytes\n", world_rank, (size_t)heap.uordblks + (size_t)heap.hblkhd);
         fflush(stdout);
         pause_polling();
     }

@@ -48,17 +48,19 @@ build_for_oldest_glibc() {
   mpi=$(conda_prefix mpich5 mpich=5) || return
   local root=$libraries/x86_64-conda-linux-gnu/sysroot
   local system=/usr/lib/x86_64-linux-gnu
-  local path=$root/lib64:$root/usr/lib64:$libraries/lib:$system
+  # With the dots, Meson does not take them for its own, which it removes as it installs.
+  local path=$root/lib64:$root/usr/lib64:$libraries/lib/.:$mpi/lib/.:$system/.
   mkdir -p build-oldest
   # Only a program names the old libc. A library is also preloaded into this system's own shell.
   cat >build-oldest/cc <<END
 #!/bin/sh
 case " \$* " in
-*" -c "* | *" -E "* | *" -shared "*) ;;
+*" -c "* | *" -E "*) ;;
+*" -shared "*) set -- "\$@" -Wl,--disable-new-dtags ;;
 *) set -- "\$@" -Wl,--dynamic-linker=$root/lib64/ld-linux-x86-64.so.2,--disable-new-dtags \\
   -Wl,-rpath,$path ;;
 esac
-exec gcc --sysroot=$root -B$root/usr/lib64 -L$root/lib64 -L$root/usr/lib64 \\
+exec gcc --sysroot=$root -B$root/usr/lib64 -L$root/lib64 -L$root/usr/lib64 -L$mpi/lib \\
   -Wl,-rpath-link,$path "\$@" -L$system -idirafter /usr/include
 END
   chmod +x build-oldest/cc

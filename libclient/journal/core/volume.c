@@ -84,6 +84,17 @@ static uint64_t hash_mount_point(const char *path, dev_t device)
     return 0;
 }
 
+/* Of Linux 5.8, which older headers lack. An older kernel leaves it zero. */
+#define WANTS_MOUNT 0x1000U
+
+static uint64_t mount_of(const struct statx *status)
+{
+    uint64_t id = 0;
+    memcpy(&id, (const char *)status + offsetof(struct statx, stx_dev_minor) + sizeof(uint32_t),
+           sizeof id);
+    return id;
+}
+
 uint64_t volume_file_key(const struct statx *status, const char *path)
 {
     uint64_t key = hash_mount_point(path, makedev(status->stx_dev_major, status->stx_dev_minor));
@@ -97,9 +108,9 @@ bool volume_shares_mount(int fd, const char *path)
 {
     struct statx own = {0};
     struct statx other = {0};
-    return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID, &own) == 0 &&
-           statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_MNT_ID, &other) == 0 &&
-           own.stx_mnt_id == other.stx_mnt_id && own.stx_dev_major == other.stx_dev_major &&
+    return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, WANTS_MOUNT, &own) == 0 &&
+           statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, WANTS_MOUNT, &other) == 0 &&
+           mount_of(&own) == mount_of(&other) && own.stx_dev_major == other.stx_dev_major &&
            own.stx_dev_minor == other.stx_dev_minor;
 }
 

@@ -14,6 +14,8 @@
 #include "libclient/platform/io.h"
 #include "libclient/store/hash.h"
 
+#define FUSE_MAGIC 0x65735546 /* which older headers lack */
+
 /* Paths, each ended by a NUL. */
 #define ANNOUNCEMENT "touched"
 
@@ -23,7 +25,7 @@ typedef void path_visitor(const char *path, void *context);
 static bool forgets_by_name(const char *directory)
 {
     struct statfs system;
-    return statfs(directory, &system) == 0 && system.f_type == FUSE_SUPER_MAGIC;
+    return statfs(directory, &system) == 0 && system.f_type == FUSE_MAGIC;
 }
 
 /* Visits enough of the journal's paths for all to be forgotten. */

@@ -9,7 +9,7 @@
 /* Which interface the program gave a callback or an attribute through. */
 enum language {
     LANGUAGE_C,
-    LANGUAGE_CXX, /* operations and error handlers only */
+    LANGUAGE_CXX,     /* operations and error handlers only */
     LANGUAGE_CLOSURE, /* the same, as MPICH's bindings give them since 4.3 */
     LANGUAGE_FORTRAN,
     LANGUAGE_OLD_FORTRAN, /* MPI-1's calls, whose attributes are INTEGERs and not addresses */

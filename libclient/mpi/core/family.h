@@ -1,4 +1,5 @@
-/* All that the layer knows of one MPI and not of another: Open MPI's ABI and habits, MPICH's, or the standard's. */
+/* All that the layer knows of one MPI and not of another: Open MPI's ABI and habits, MPICH's, or
+ * the standard's. */
 #pragma once
 
 #include <mpi.h>

@@ -51,9 +51,12 @@ static void combine_as_program(void *argument)
     if (call->target->language == LANGUAGE_C) {
         function(call->input, call->in_out, call->length, &datatype);
     } else if (call->target->language == LANGUAGE_CLOSURE) {
-        ((combine_closure *)call->target->closure.function)(call->input, call->in_out, *(MPI_Count *)call->length, datatype, call->target->closure.state);
+        ((combine_closure *)call->target->closure.function)(call->input, call->in_out,
+                                                            *(MPI_Count *)call->length, datatype,
+                                                            call->target->closure.state);
     } else if (call->target->language == LANGUAGE_CXX) {
-        cxx_combine(call->target->closure.function, call->input, call->in_out, call->length, datatype);
+        cxx_combine(call->target->closure.function, call->input, call->in_out, call->length,
+                    datatype);
     } else {
         MPI_Fint number = PMPI_Type_c2f(datatype);
         function(call->input, call->in_out, call->length, &number);
@@ -200,7 +203,8 @@ int op_create(enum language language, any_function *function, int commutes, MPI_
 #if MPI_VERSION >= 4
 int op_create_large(MPI_User_function_c *function, int commutes, MPI_Op *handle)
 {
-    return create(LANGUAGE_C, (struct closure){.function = (any_function *)function}, commutes, true, handle);
+    return create(LANGUAGE_C, (struct closure){.function = (any_function *)function}, commutes,
+                  true, handle);
 }
 
 int op_create_with_state(struct closure closure, int commutes, MPI_Op *handle)
@@ -229,7 +233,8 @@ int op_redirect(MPI_Op handle, enum language language, any_function *function)
 {
     struct op *op = object_of(HANDLE(handle), OBJECT_OP);
     size_t trampoline = 0;
-    int result = op ? take_trampoline(language, (struct closure){.function = function}, &trampoline) : MPI_ERR_OP;
+    int result = op ? take_trampoline(language, (struct closure){.function = function}, &trampoline)
+                    : MPI_ERR_OP;
     if (result != MPI_SUCCESS) {
         return result;
     }

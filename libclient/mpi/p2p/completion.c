@@ -336,7 +336,8 @@ int request_peek_any(int count, const MPI_Request *handles, int *index, int *is_
         gate_note_idle_poll();
         return MPI_SUCCESS;
     }
-    return request_peek(found == MPI_UNDEFINED ? MPI_REQUEST_NULL : handles[found], is_done, status);
+    return request_peek(found == MPI_UNDEFINED ? MPI_REQUEST_NULL : handles[found], is_done,
+                        status);
 }
 
 int request_peek_some(int count, const MPI_Request *handles, int *completed, int *indices,

@@ -235,6 +235,11 @@ static bool is_as_foreseen(const ucontext_t *context, const long *foreseen)
 /* The call's result has taken the place of its first argument. */
 bool context_recover_arguments(ucontext_t *context, const long *foreseen, bool is_in_libc)
 {
+    /* Whoever waits on a futex must expect to be woken for nothing, and then waits again. */
+    if (call_number(context) == SYS_futex) {
+        context_set_call_argument(context, 0, 0);
+        return false;
+    }
     long first = CLOCK_MONOTONIC; /* which is as good as any, for a span of time */
     bool is_known = is_in_libc && waits_find_first_argument(call_number(context), &first);
     if (!is_known && is_as_foreseen(context, foreseen)) {

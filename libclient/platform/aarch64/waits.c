@@ -1,7 +1,6 @@
 #include "libclient/platform/aarch64/waits.h"
 
 #include <poll.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
@@ -59,6 +58,4 @@ NOTED(sigsuspend, SYS_rt_sigsuspend, mask, (const sigset_t *mask), mask)
 NOTED(sigwaitinfo, SYS_rt_sigtimedwait, set, (const sigset_t *set, siginfo_t *info), set, info)
 NOTED(sigtimedwait, SYS_rt_sigtimedwait, set,
       (const sigset_t *set, siginfo_t *info, const struct timespec *span), set, info, span)
-NOTED(sem_timedwait, SYS_futex, semaphore, (sem_t *semaphore, const struct timespec *time),
-      semaphore, time)
 /* clang-format on */

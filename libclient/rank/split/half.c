@@ -159,7 +159,8 @@ SWITCHES_TLS void half_call_up(void (*function)(void *), void *argument)
 /* A program such as Python loads its MPI late, and maybe out of sight of RTLD_NEXT. */
 static void *privately_loaded_mpi_symbol(const char *name)
 {
-    static const char *const sonames[] = {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12", "libmpi.so.0", "libmpi_abi.so.1"};
+    static const char *const sonames[] = {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12",
+                                          "libmpi.so.0", "libmpi_abi.so.1"};
     void *symbol = NULL;
     for (size_t i = 0; i < COUNT_OF(sonames) && !symbol; i++) {
         symbol = half_library_symbol(sonames[i], name);

@@ -69,6 +69,7 @@ static void sleep_in_every_way(uint64_t count)
     CHECK_EQUAL(poll(NULL, 0, 2), 0);
     CHECK_EQUAL(select(0, NULL, NULL, NULL, &(struct timeval){0, 2000}), 0);
 
+#if __GLIBC_PREREQ(2, 30)
     uint64_t due_ns = monotonic_ns() + 2000000;
     struct timespec due = {(time_t)(due_ns / NS_PER_S), (long)(due_ns % NS_PER_S)};
     sem_t never;
@@ -76,6 +77,7 @@ static void sleep_in_every_way(uint64_t count)
     CHECK(sem_clockwait(&never, CLOCK_MONOTONIC, &due) < 0);
     CHECK_EQUAL(errno, ETIMEDOUT);
     CHECK(monotonic_ns() >= due_ns);
+#endif
 }
 
 static void allocate(uint64_t count)

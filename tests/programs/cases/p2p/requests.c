@@ -346,7 +346,8 @@ static void statuses_of_several_without_completing_them(void)
     int previous = (world_rank + CASE_RANKS - 1) % CASE_RANKS;
     MPI_Request requests[2];
     MPI_Status statuses[2];
-    MPI_Irecv(case_buffer(SMALL), SMALL, MPI_INT, previous, OTHER_TAG, MPI_COMM_WORLD, &requests[0]);
+    MPI_Irecv(case_buffer(SMALL), SMALL, MPI_INT, previous, OTHER_TAG, MPI_COMM_WORLD,
+              &requests[0]);
     MPI_Irecv(case_buffer(SMALL), SMALL, MPI_INT, previous, TAG, MPI_COMM_WORLD, &requests[1]);
     post(MPI_COMM_WORLD, next, TAG, 1, SMALL);
     pause_polling();
