@@ -57,6 +57,13 @@ configure_file(output: 'config.h', configuration: config)
 # Every include names its folder from the top: "common/clock.h".
 top_include = include_directories('.')
 
+pmix_dep = dependency('pmix', include_type: 'system')
+if not cc.has_header('pmix.h', dependencies: pmix_dep)
+  # Debian 11's description of it leaves out where the headers are.
+  pmix_headers = pmix_dep.get_variable('libdir') / 'pmix2/include'
+  pmix_dep = declare_dependency(dependencies: pmix_dep, compile_args: ['-isystem', pmix_headers])
+endif
+
 subdir('common')
 subdir('proto')
 subdir('daemon')

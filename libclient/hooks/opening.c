@@ -7,7 +7,7 @@
 #include "libclient/hooks/places/marks.h"
 #include "libclient/hooks/reading.h"
 #include "libclient/hooks/shared_names.h"
-#include "libclient/platform/descriptor_watch.h"
+#include "libclient/platform/watch/descriptor_watch.h"
 
 struct open_call {
     int (*open)(const char *path, int flags, ...); /* the one of these two that was called */

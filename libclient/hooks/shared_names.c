@@ -10,7 +10,7 @@
 #include "common/text.h"
 #include "libclient/hooks/hook.h"
 #include "libclient/hooks/places/marks.h"
-#include "libclient/platform/mapping_watch.h"
+#include "libclient/platform/watch/mapping_watch.h"
 #include "libclient/store/hash.h"
 
 #define SEMAPHORE_PREFIX "sem."

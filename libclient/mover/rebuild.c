@@ -133,7 +133,7 @@ static bool choose_sources(const struct rebuild *rebuild, uint32_t segment, stru
 static int decode(const struct rebuild *rebuild, uint64_t start, uint64_t end, int fd,
                   const char *path)
 {
-    struct source sources[MOST_MEMBERS];
+    struct source sources[MOST_MEMBERS] = {0};
     struct coder coder;
     if (!choose_sources(rebuild, (uint32_t)(start / rebuild->segment_bytes), sources, &coder)) {
         return fail_for_losses(rebuild);

@@ -52,7 +52,7 @@ layer_sources = files(
   'p2p/point_to_point.c',
   'p2p/probe.c',
   'p2p/transfer.c',
-  'payload.c',
+  'collectives/payload.c',
   'rebuild.c',
   'requests/control.c',
   'requests/generalized.c',

@@ -31,13 +31,18 @@
         (__typeof__(&interposed_##name))find_next(&next_, #name, version); \
     })
 
+static inline void *find_next_of_version(const char *name, const char *version)
+{
+    void *function = dlvsym(RTLD_NEXT, name, version);
+    /* A processor's first glibc stands for all versions before it. */
+    return function ? function : dlvsym(RTLD_NEXT, name, CKPTD_OLDEST_GLIBC);
+}
+
 static inline void *find_next(void *_Atomic *cache, const char *name, const char *version)
 {
     void *function = atomic_load_explicit(cache, memory_order_relaxed);
     if (!function) {
-        function = version ? dlvsym(RTLD_NEXT, name, version) : dlsym(RTLD_NEXT, name);
-        /* A processor's first glibc stands for all versions before it. */
-        function = function || !version ? function : dlvsym(RTLD_NEXT, name, CKPTD_OLDEST_GLIBC);
+        function = version ? find_next_of_version(name, version) : dlsym(RTLD_NEXT, name);
         atomic_store_explicit(cache, function, memory_order_relaxed);
     }
     return function;

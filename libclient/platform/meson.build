@@ -25,8 +25,8 @@ if has_images
   watch_dep = declare_dependency(
     link_whole: static_library(
       'watch',
-      'descriptor_watch.c',
-      'mapping_watch.c',
+      'watch/descriptor_watch.c',
+      'watch/mapping_watch.c',
       dependencies: platform_dep,
       pic: true,
     ),

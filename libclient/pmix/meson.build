@@ -2,7 +2,7 @@ pmix_layer = shared_library(
   'ckptclient-pmix',
   'layer.c',
   'peers.c',
-  dependencies: [backend_dep, no_image_dep, dependency('pmix', include_type: 'system')],
+  dependencies: [backend_dep, no_image_dep, pmix_dep],
   install: true,
 )
 pkgconfig.generate(

@@ -1,8 +1,5 @@
 # The headers only: ranks use whichever PMIx library their MPI has loaded.
-pmix_headers_dep = dependency('pmix', include_type: 'system').partial_dependency(
-  compile_args: true,
-  includes: true,
-)
+pmix_headers_dep = pmix_dep.partial_dependency(compile_args: true, includes: true)
 
 rank_lib = static_library(
   'rank',

@@ -11,7 +11,7 @@
 #include "common/must.h"
 #include "common/settings/settings.h"
 #include "libclient/platform/machine.h"
-#include "libclient/platform/mapping_watch.h"
+#include "libclient/platform/watch/mapping_watch.h"
 
 #define MAX_ATTEMPTS 200
 /*

@@ -11,13 +11,13 @@
 #include <unistd.h>
 
 #include "libclient/include/lower_half.h"
-#include "libclient/platform/descriptor_watch.h"
 #include "libclient/platform/glibc.h"
 #include "libclient/platform/interpose.h"
-#include "libclient/platform/mapping_watch.h"
 #include "libclient/platform/processor.h"
 #include "libclient/platform/procfs.h"
 #include "libclient/platform/register_state.h"
+#include "libclient/platform/watch/descriptor_watch.h"
+#include "libclient/platform/watch/mapping_watch.h"
 #include "libclient/restorer/world.h"
 
 /* Holds the thread-local storage. Little of it is ever touched. */

@@ -1,10 +1,10 @@
-/* The restorer's part of platform/descriptor_watch.h. The layer's open() does more, and is among
- * the hooks.
+/* The restorer's part of platform/watch/descriptor_watch.h. The layer's open() does more, and is
+ * among the hooks.
  */
 #include <stdarg.h>
 
-#include "libclient/platform/descriptor_watch.h"
 #include "libclient/platform/interpose.h"
+#include "libclient/platform/watch/descriptor_watch.h"
 
 #define WATCH_OPEN(name, parameters, ...)                                \
     INTERPOSE(int, name, parameters)                                     \

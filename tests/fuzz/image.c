@@ -13,9 +13,9 @@
 
 #include "common/must.h"
 #include "common/path.h"
-#include "libclient/platform/descriptor_watch.h"
 #include "libclient/platform/io.h"
-#include "libclient/platform/mapping_watch.h"
+#include "libclient/platform/watch/descriptor_watch.h"
+#include "libclient/platform/watch/mapping_watch.h"
 #include "libclient/resources/descriptors/numbers.h"
 #include "libclient/resources/resources.h"
 #include "libclient/restorer/addresses.h"

@@ -66,7 +66,8 @@ def test_lammps_ends_with_the_same_digits(machines):
     for folder in unbroken, broken:
         folder.mkdir()
         script = (INPUTS / "melt.lmp").read_text()
-        (folder / "melt.lmp").write_text(re.sub(r"(region +box block).*", r"\1 0 4 0 4 0 4", script))
+        smaller = re.sub(r"(region +box block).*", r"\1 0 4 0 4 0 4", script)
+        (folder / "melt.lmp").write_text(smaller)
         (folder / "order.lmp").touch()
 
     def command(segments):

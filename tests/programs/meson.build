@@ -153,7 +153,6 @@ endforeach
 shared_module('yield', 'support/yield.c', dependencies: cc.find_library('dl', required: false))
 shared_module('failing-broadcast', 'faults/failing_broadcast.c', dependencies: cc.find_library('dl', required: false))
 shared_module('failing-files', 'faults/failing_files.c', dependencies: cc.find_library('dl', required: false))
-pmix_dep = dependency('pmix', include_type: 'system')
 if cc.has_function('PMIx_Init', dependencies: pmix_dep)
   executable('bench-fence', 'bench/fence.c', dependencies: pmix_dep)
 endif

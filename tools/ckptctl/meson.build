@@ -19,11 +19,20 @@ foreach mpi : mpis
   )
   executable(
     'probe-' + mpi['name'],
-    'jobs/probe.c',
+    'doctor/probe.c',
     include_directories: top_include,
     dependencies: mpi['dep'],
     install: true,
     install_dir: private_dir,
+  )
+  executable(
+    'survey-' + mpi['name'],
+    'doctor/survey.c',
+    include_directories: top_include,
+    dependencies: [mpi['dep'], client_dep],
+    install: true,
+    install_dir: private_dir,
+    install_rpath: ':'.join(prefix / get_option('libdir'), fs.parent(mpi['library'])),
   )
 endforeach
 configure_file(output: 'built_layers.h', configuration: {'BUILT_LAYERS': ' '.join(layer_entries)})
@@ -41,7 +50,6 @@ ckptctl_sources = files(
   'client/discovery.c',
   'commands/abort.c',
   'commands/diff.c',
-  'commands/doctor.c',
   'commands/events.c',
   'commands/exec.c',
   'commands/flush.c',
@@ -55,6 +63,12 @@ ckptctl_sources = files(
   'commands/verify.c',
   'commands/wait.c',
   'commands/warn.c',
+  'doctor/doctor.c',
+  'doctor/findings.c',
+  'doctor/host.c',
+  'doctor/nodes.c',
+  'doctor/outer_launch.c',
+  'doctor/trial.c',
   'jobs/attempt.c',
   'jobs/exec_words.c',
   'jobs/fallback.c',
@@ -62,7 +76,6 @@ ckptctl_sources = files(
   'jobs/orphans.c',
   'jobs/profiling.c',
   'jobs/rehearsal.c',
-  'jobs/trial.c',
   'jobs/unattended.c',
   'keeper/heir.c',
   'keeper/keeper.c',

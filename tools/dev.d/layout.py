@@ -18,6 +18,7 @@ SHARED = ["common", "common/values", "common/settings", "proto"]
 STORE = [
     "libclient/include",
     "libclient/platform",
+    "libclient/platform/watch",
     "libclient/store",
     "libclient/tier",
     "libclient/journal/core",
@@ -85,6 +86,7 @@ CKPTCTL = [
     "tools/ckptctl/jobs",
     "tools/ckptctl/keeper",
     "tools/ckptctl/commands",
+    "tools/ckptctl/doctor",
     "tools/ckptctl",
 ]
 EXPORTER = [

@@ -11,9 +11,9 @@
 #include "common/settings/settings.h"
 #include "libclient/hooks/hook.h"
 #include "libclient/hooks/places/briefing.h"
-#include "libclient/platform/descriptor_watch.h"
 #include "libclient/platform/io.h"
-#include "libclient/platform/mapping_watch.h"
+#include "libclient/platform/watch/descriptor_watch.h"
+#include "libclient/platform/watch/mapping_watch.h"
 
 bool caller_is_mpi(void)
 {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "libclient/mpi/collectives/collective.h"
-#include "libclient/mpi/payload.h"
+#include "libclient/mpi/collectives/payload.h"
 #include "libclient/rank/gate/abandon.h"
 
 enum {

@@ -2,11 +2,13 @@
 
 #include <cpuid.h>
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include "common/memory.h"
+#include "libclient/platform/glibc.h"
 
 #define HWCAP2_WRFSBASE 2
 
@@ -177,25 +179,67 @@ long context_restarting_call(const ucontext_t *context)
                : -1;
 }
 
-long context_guess_call(const ucontext_t *context, const long *numbers, size_t count)
+/* The one of `numbers` that an instruction with this opcode names shortly before `end`, or -1. */
+static long number_named_before(const uint8_t *end, uint8_t opcode, size_t operand_bytes,
+                                size_t reach, const long *numbers, size_t count)
 {
-    enum {
-        MOVE_TO_EAX = 0xb8,
-        MOVE_BYTES = 5,
-        REACH_BYTES = 24
-    };
-    const uint8_t *call =
-        (const uint8_t *)context_instruction(context) - sizeof syscall_instruction;
-    for (const uint8_t *move = call - MOVE_BYTES; move >= call - REACH_BYTES; move--) {
+    for (const uint8_t *at = end - 1 - operand_bytes; at >= end - reach; at--) {
         uint32_t operand = 0;
-        __builtin_memcpy(&operand, move + 1, sizeof operand);
-        for (size_t i = 0; *move == MOVE_TO_EAX && i < count; i++) {
+        for (size_t byte = 0; byte < operand_bytes; byte++) {
+            operand |= (uint32_t)at[1 + byte] << (CHAR_BIT * byte);
+        }
+        for (size_t i = 0; *at == opcode && i < count; i++) {
             if (operand == numbers[i]) {
                 return numbers[i];
             }
         }
     }
     return -1;
+}
+
+/*
+ * Since 2.41, glibc makes all calls that can be cancelled in one place, and passes the number there
+ * on the stack. So it lies just above a return address, and the code before that pushes it.
+ */
+static long number_on_stack(const ucontext_t *context, const long *numbers, size_t count)
+{
+    enum {
+        PUSH_BYTE = 0x6a,
+        PUSH_WORD = 0x68,
+        REACH_BYTES = 64,
+        DEPTH_WORDS = 10,
+    };
+    const uintptr_t *stack = (const uintptr_t *)context_stack(context);
+    for (size_t depth = 0; depth < DEPTH_WORDS; depth++) {
+        if (!glibc_has_code_at(stack[depth]) || !glibc_has_code_at(stack[depth] - REACH_BYTES)) {
+            continue;
+        }
+        const uint8_t *end = (const uint8_t *)stack[depth];
+        for (size_t i = 0; i < count; i++) {
+            bool is_byte = numbers[i] <= INT8_MAX;
+            if (stack[depth + 1] == (uintptr_t)numbers[i] &&
+                number_named_before(end, is_byte ? PUSH_BYTE : PUSH_WORD, is_byte ? 1 : 4,
+                                    REACH_BYTES, &numbers[i], 1) >= 0) {
+                return numbers[i];
+            }
+        }
+    }
+    return -1;
+}
+
+long context_guess_call(const ucontext_t *context, const long *numbers, size_t count)
+{
+    enum {
+        MOVE_TO_EAX = 0xb8,
+        REACH_BYTES = 24
+    };
+    uintptr_t instruction = context_instruction(context);
+    const uint8_t *call = (const uint8_t *)instruction - sizeof syscall_instruction;
+    long number = number_named_before(call, MOVE_TO_EAX, 4, REACH_BYTES, numbers, count);
+    if (number < 0 && glibc_has_code_at(instruction)) {
+        number = number_on_stack(context, numbers, count);
+    }
+    return number;
 }
 
 static const int argument_registers[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};

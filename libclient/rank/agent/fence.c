@@ -220,12 +220,12 @@ int fence_fd(void)
     return fence.done_fd;
 }
 
-/* Gives the blob's size, and its bytes too if a value of this size holds them all. */
 /* Before PMIx 3.2 it is unknown, and then ignored. */
 #ifndef PMIX_GET_REFRESH_CACHE
 #define PMIX_GET_REFRESH_CACHE "pmix.get.refresh"
 #endif
 
+/* Gives the blob's size, and its bytes too if a value of this size holds them all. */
 static int read_value(uint64_t round, uint32_t publisher, size_t size, ProtobufCBinaryData *blob,
                       struct error *error)
 {

@@ -8,10 +8,10 @@
 #include "common/memory.h"
 #include "libclient/launch/launch.h"
 #include "libclient/platform/children.h"
-#include "libclient/platform/descriptor_watch.h"
 #include "libclient/platform/interpose.h"
-#include "libclient/platform/mapping_watch.h"
 #include "libclient/platform/procfs.h"
+#include "libclient/platform/watch/descriptor_watch.h"
+#include "libclient/platform/watch/mapping_watch.h"
 #include "libclient/rank/split/half.h"
 #include "libclient/rank/split/libraries.h"
 

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "common/text.h"
-#include "libclient/platform/descriptor_watch.h"
 #include "libclient/platform/io.h"
 #include "libclient/platform/procfs.h"
+#include "libclient/platform/watch/descriptor_watch.h"
 #include "libclient/resources/core/module.h"
 #include "libclient/resources/descriptors/numbers.h"
 

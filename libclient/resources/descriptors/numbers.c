@@ -10,9 +10,9 @@
 #include "common/memory.h"
 #include "common/settings/option.h"
 #include "libclient/launch/launch.h"
-#include "libclient/platform/descriptor_watch.h"
 #include "libclient/platform/io.h"
 #include "libclient/platform/procfs.h"
+#include "libclient/platform/watch/descriptor_watch.h"
 
 /* Room for the MPI's, beyond the program's. */
 #define SPARE_DESCRIPTORS 256

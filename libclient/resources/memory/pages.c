@@ -8,7 +8,7 @@
 #include "common/values/size.h"
 #include "libclient/platform/io.h"
 #include "libclient/platform/machine.h"
-#include "libclient/platform/mapping_watch.h"
+#include "libclient/platform/watch/mapping_watch.h"
 #include "libclient/resources/memory/holes.h"
 
 #define PAGE_PRESENT (UINT64_C(1) << 63)

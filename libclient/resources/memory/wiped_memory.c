@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "libclient/platform/machine.h"
-#include "libclient/platform/mapping_watch.h"
+#include "libclient/platform/watch/mapping_watch.h"
 #include "libclient/resources/core/module.h"
 #include "libclient/resources/memory/pages.h"
 

@@ -63,6 +63,13 @@ struct blocked_call interruption_foresee(pid_t tid)
 
 static bool is_foreseen(const ucontext_t *context, const struct blocked_call *call)
 {
+    /* Newer glibcs make many kinds of call at one place. A processor may lose the first argument.
+     */
+    for (size_t i = 1; i < CALL_ARGUMENTS; i++) {
+        if (call->arguments[i] != context_call_argument(context, i)) {
+            return false;
+        }
+    }
     return call->number >= 0 && call->stack == context_stack(context) &&
            call->instruction == context_instruction(context);
 }

@@ -10,7 +10,7 @@
 
 #include "common/settings/settings.h"
 #include "libclient/platform/interpose.h"
-#include "libclient/platform/mapping_watch.h"
+#include "libclient/platform/watch/mapping_watch.h"
 
 #define MOST_IDS 4096 /* the kernel's usual limit for a node */
 

@@ -16,6 +16,7 @@
  */
 #include "tests/programs/support/check.h"
 
+#include <assert.h>
 #include <ckptclient.h>
 #include <fcntl.h>
 #include <mpi.h>
@@ -98,6 +99,7 @@ static bool has_come(int number, char command[NAME_SIZE])
 static double sweep_until_command(int number, size_t changed_mib)
 {
     static double times[MOST_SWEEPS];
+    assert(changed_mib > 0);
     size_t count = 0;
     double total = 0;
     for (bool is_over = false; count < MOST_SWEEPS && !is_over;) {

@@ -28,7 +28,7 @@
 #define HAVE_MPI_4_1 (MPI_VERSION * 10 + MPI_SUBVERSION >= 41)
 
 /* The standard ABI converts handles to plain integers, and knows no Fortran. */
-#if defined(MPI_ABI_VERSION) && !defined(MPICH_NUMVERSION)
+#if defined(MPI_ABI_VERSION) && !defined(MPICH_NUMVERSION) && !defined(OPEN_MPI)
 typedef int MPI_Fint;
 #define MPI_Comm_c2f MPI_Comm_toint
 #define MPI_Comm_f2c MPI_Comm_fromint

@@ -38,7 +38,7 @@ static void check_losses(const struct group *group, uint32_t lost_members)
 {
     uint32_t segments = group_segments(group);
     uint8_t shards[MOST_MEMBERS][SHARD_BYTES];
-    uint32_t numbers[MOST_MEMBERS];
+    uint32_t numbers[MOST_MEMBERS] = {0};
     for (uint32_t shard = 0; shard < segments; shard++) {
         numbers[shard] = shard;
         for (size_t i = 0; i < SHARD_BYTES; i++) {

@@ -1,6 +1,6 @@
 /*
- * What a command of ckptctl is. Each is one file in commands/, and one line in the table below.
- * Parsing, --help and completion all come from its description here.
+ * What a command of ckptctl is. Each is one file in commands/, or a folder of its own, and one line
+ * in the table below. Parsing, --help and completion all come from its description here.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-#include "libclient/mpi/payload.h"
+#include "libclient/mpi/collectives/payload.h"
 
 #include "libclient/mpi/requests/request.h"
 

@@ -1,4 +1,4 @@
-#include "libclient/platform/mapping_watch.h"
+#include "libclient/platform/watch/mapping_watch.h"
 
 #include <errno.h>
 #include <sys/mman.h>

@@ -12,3 +12,6 @@ struct trial {
 };
 
 struct trial trial_run(const struct layer *layer);
+
+/* Unsets the user's options for their own jobs, which would change what is tried. */
+void trial_prepare_environment(void);

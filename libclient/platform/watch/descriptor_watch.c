@@ -1,4 +1,4 @@
-#include "libclient/platform/descriptor_watch.h"
+#include "libclient/platform/watch/descriptor_watch.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,4 @@
-#include "tools/ckptctl/jobs/trial.h"
-#include "libclient/platform/io.h"
+#include "tools/ckptctl/doctor/trial.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,7 +9,8 @@
 #include "common/clock.h"
 #include "common/must.h"
 #include "config.h"
-#include "tools/ckptctl/jobs/probe.h"
+#include "libclient/platform/io.h"
+#include "tools/ckptctl/doctor/probe.h"
 #include "tools/ckptctl/system/child.h"
 
 #define CKPTCTL (CKPTD_BIN_DIR "/ckptctl")
@@ -98,8 +98,7 @@ static bool is_for_users_jobs(const char *name)
     return strncasecmp(name, "CKPTD_", strlen("CKPTD_")) == 0;
 }
 
-/* The user's options for their own jobs would change what is tried. */
-static void prepare_environment(void)
+void trial_prepare_environment(void)
 {
     for (size_t i = 0; environ[i];) {
         AUTO_FREE char *name = must_format("%.*s", (int)strcspn(environ[i], "="), environ[i]);
@@ -124,7 +123,7 @@ struct trial trial_run(const struct layer *layer)
         error_from_errno(&trial.error, "cannot make a directory for a trial, %s", directory);
         return trial;
     }
-    prepare_environment();
+    trial_prepare_environment();
     try_job(&trial, layer, basename(directory));
     (void)!chdir(previous ? previous : "/");
     io_remove_tree(directory);

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tools/ckptctl/jobs/probe.h"
+#include "tools/ckptctl/doctor/probe.h"
 
 enum {
     POLL_INTERVAL_US = 1000,
