@@ -74,6 +74,7 @@ if systemd_dep.found()
 endif
 subdir('examples')
 subdir('man')
+subdir('packaging')
 if get_option('tests')
   subdir('tests')
 endif

@@ -96,6 +96,9 @@ BREAKAGES = [
              "../restart/test_stragglers.py::test_the_running_job_goes_on_with_its_call[openmpi]"),
     Breakage("nobody drains for a rank that computes", "mpi/lifecycle.c",
              "    .allows_stand_in = drain_allows_stand_in,\n", "", case_group("computing")),
+    Breakage("the new MPI does not hear of unmapped memory", "restorer/registration_cache.c",
+             "releases_announce(start, size);", "releases_announce(start, 0 * size);",
+             "../lab/test_rdma.py::test_buffers_that_are_freed_and_allocated_again[old_ucx]"),
     Breakage("a round abandons collectives that it was not told to", "participant/quiescing.c",
              "order->abandon && can_abandon", "can_abandon", SIMULATOR),
     Breakage("a rank says it has stopped while a thread is busy", "participant/quiescing.c",
@@ -128,8 +131,8 @@ def require(*command):
 def command_for(test):
     if test == SIMULATOR:
         return ["build/tests/sim/simulate", SEEDS]
-    return [sys.executable, "-m", "pytest", "--quiet", "--tb=short", "--show-capture=no", "--soak",
-            f"tests/mpi/{test}"]
+    return [sys.executable, "-m", "pytest", "--quiet", "--tb=short", "--show-capture=no",
+            "--lab" if test.startswith("../lab/") else "--soak", f"tests/mpi/{test}"]
 
 
 def prepare_copy():

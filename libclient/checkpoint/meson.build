@@ -26,6 +26,7 @@ if has_images
     'image/capture.c',
     'image/churn.c',
     'image/imager.c',
+    'image/pinned.c',
     'image/precopy.c',
     'image/writer.c',
     first_mpi_sources,

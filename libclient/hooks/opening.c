@@ -95,7 +95,8 @@ static int open_at_present_place(const struct open_call *call, int flags)
         va_start(rest, flags);                                                            \
         call.mode = open_takes_mode(flags) ? va_arg(rest, mode_t) : 0;                    \
         va_end(rest);                                                                     \
-        return descriptor_note(open_at_present_place(&call, flags));                      \
+        return descriptor_note_from(open_at_present_place(&call, flags),                  \
+                                    __builtin_return_address(0));                         \
     }
 
 /* clang-format off */

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define LOWER_HALF_VERSION 2
@@ -44,6 +45,11 @@ struct lower_half {
      * near that it can be read from any thread pointer.
      */
     intptr_t tls_mark_offset;
+    /*
+     * Unless this is NULL, it must be called before memory loses its pages, since the MPI may cache
+     * registrations. It is safe on any thread pointer, and in a signal handler.
+     */
+    void (*note_release)(uintptr_t start, size_t size);
 };
 
 #define LOWER_HALF_TLS_MARK UINT64_C(0x9f3c6b1ed24a7085)

@@ -1,6 +1,10 @@
 # One library for each MPI: the layer, with the runtime and the imager inside it.
 
-python = find_program('python3')
+# RHEL 8's own is too old, and its later ones have their release in their names.
+python = find_program('python3', version: '>=3.9', required: false)
+if not python.found()
+  python = find_program('python3.12', 'python3.11', 'python3.9')
+endif
 generator = files('generator/generate.py')
 generator_inputs = files(
   'functions.table',

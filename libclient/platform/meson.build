@@ -26,7 +26,9 @@ if has_images
     link_whole: static_library(
       'watch',
       'watch/descriptor_watch.c',
+      'watch/load_time.c',
       'watch/mapping_watch.c',
+      'watch/releases.c',
       dependencies: platform_dep,
       pic: true,
     ),

@@ -12,7 +12,9 @@ bool machine_sets_thread_pointer_directly(void);
 #define MACHINE_MAX_FEATURES 64
 size_t machine_list_features(const char *names[MACHINE_MAX_FEATURES]);
 
-/* Makes the function at `from` a jump to `to`. No thread may be running it. False if forbidden. */
+/* Makes the function at `from` a jump to `to`. No thread may be within so many bytes of its start.
+ * False if forbidden. */
+#define MACHINE_REDIRECT_BYTES 16
 bool machine_redirect(void *from, const void *to);
 
 /* Calls `function` so that its return address lies in no library. NULL if that is forbidden. */

@@ -96,7 +96,7 @@ int procfs_each_number(const char *directory, int (*visit)(int number, void *con
     if (fd < 0) {
         return error_from_errno(error, "cannot open %s", directory);
     }
-    long hidden = strcmp(directory, "/proc/self/fd") == 0 ? fd : -1;
+    long hidden = strcmp(basename(directory), "fd") == 0 && strstr(directory, "self/") ? fd : -1;
     _Alignas(struct dirent64) char buffer[8192];
     ssize_t size = 0;
     while ((size = getdents64(fd, buffer, sizeof buffer)) > 0) {
@@ -175,8 +175,8 @@ int procfs_each_mapping(enum mapping_detail detail,
 {
     bool is_brief = detail == MAPPINGS_BRIEF;
     struct line_reader reader;
-    int result =
-        line_reader_open(&reader, is_brief ? "/proc/self/maps" : "/proc/self/smaps", error);
+    int result = line_reader_open(
+        &reader, is_brief ? "/proc/thread-self/maps" : "/proc/thread-self/smaps", error);
     if (result < 0) {
         return result;
     }

@@ -38,6 +38,7 @@ resource_sources = shared_resource_sources + files(
   'files/dirty_data.c',
   'files/mpi_files.c',
   'files/scratch_search.c',
+  'memory/registrations.c',
   'memory/room.c',
   'memory/shares.c',
   'process/affinity.c',

@@ -46,6 +46,7 @@
     IN_BOTH(segments)           \
     IN_IMAGE(lent_memory)       \
     IN_IMAGE(room)              \
+    IN_IMAGE(registrations)     \
     IN_BOTH(wiped_memory)       \
     /* Once every use of a file is known. */ \
     IN_IMAGE(scratch_search)    \

@@ -18,6 +18,8 @@
 #include "libclient/platform/register_state.h"
 #include "libclient/platform/watch/descriptor_watch.h"
 #include "libclient/platform/watch/mapping_watch.h"
+#include "libclient/platform/watch/releases.h"
+#include "libclient/restorer/registration_cache.h"
 #include "libclient/restorer/world.h"
 
 /* Holds the thread-local storage. Little of it is ever touched. */
@@ -29,6 +31,7 @@ static struct lower_half lower;
 static __thread uintptr_t upper_slot;
 static __thread volatile uint64_t tls_mark = LOWER_HALF_TLS_MARK;
 static void *vdso;
+static bool can_redirect;
 
 bool caller_is_mpi(void)
 {
@@ -146,11 +149,21 @@ static void mark_new_libraries(void)
 static void *map_and_mark(void *address, size_t size, int protection, int flags, int fd,
                           off_t offset)
 {
+    /* The MPI may have patched mmap() for the same purpose, and this has taken its place. */
+    if ((flags & MAP_FIXED) && lower.note_release) {
+        releases_announce((uintptr_t)address, size);
+    }
     void *start = mapping_make(address, size, protection, flags, fd, offset);
     if (start != MAP_FAILED) {
         mapping_mark((uintptr_t)start, size);
     }
     return start;
+}
+
+/* Where this is forbidden, some of the MPI's memory ends up in later images, and no worse. */
+static bool redirect_mmap(void)
+{
+    return machine_redirect(dlsym(RTLD_NEXT, "mmap"), map_and_mark);
 }
 
 static int mark_mapping(const struct mapping *mapping, void *unused)
@@ -162,11 +175,33 @@ static int mark_mapping(const struct mapping *mapping, void *unused)
     return 0;
 }
 
-void lower_half_mark_all(void)
+static void *refuse_to_grow(intptr_t increment)
 {
+    (void)increment;
+    errno = ENOMEM;
+    return (void *)-1;
+}
+
+/* Not sooner, since UCX tries sbrk() as it is loaded, and puts in one that glibc's cannot stop. */
+static int give_up_break(struct error *error)
+{
+    machine_redirect(dlsym(RTLD_NEXT, "sbrk"), refuse_to_grow);
+    glibc_give_up_break();
+    if (!glibc.grow_heap && (intptr_t)sbrk(1) != -1) {
+        return FAIL(error, ENOTSUP, "this glibc cannot be kept from the program's heap");
+    }
+    return 0;
+}
+
+int lower_half_settle(struct error *error)
+{
+    int result = give_up_break(error);
+    redirect_mmap();
+    registration_cache_settle();
     struct error ignored;
     procfs_each_mapping(MAPPINGS_BRIEF, mark_mapping, NULL, &ignored);
     mark_new_libraries();
+    return result;
 }
 
 static void at_exit(void)
@@ -182,12 +217,7 @@ int lower_half_prepare(struct error *error)
     if (result < 0) {
         return result;
     }
-    glibc_give_up_break();
-    if (!glibc.grow_heap && (intptr_t)sbrk(1) != -1) {
-        return FAIL(error, ENOTSUP, "this glibc cannot be kept from the program's heap");
-    }
-    /* Where this is forbidden, some of the MPI's memory ends up in later images, and no worse. */
-    machine_redirect(dlsym(RTLD_NEXT, "mmap"), map_and_mark);
+    can_redirect = redirect_mmap();
     vdso = dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);
     atexit(at_exit);
 
@@ -206,6 +236,13 @@ int lower_half_prepare(struct error *error)
         .tls_mark_offset = (intptr_t)((uintptr_t)&tls_mark - machine_thread_pointer()),
     };
     return lower.spare_thread_pointer ? 0 : FAIL(error, EAGAIN, "cannot start a thread");
+}
+
+void lower_half_expect_releases(bool are_reported)
+{
+    if (!are_reported || !can_redirect || !registration_cache_allow(&lower)) {
+        registration_cache_forbid();
+    }
 }
 
 void lower_half_hand_over(uintptr_t entry, uint64_t snapshot, int lock_fd)

@@ -102,14 +102,31 @@ static int reserve(char **argv, struct error *error)
     return result < 0 ? result : numbers_reserve(error);
 }
 
+/* Which of them is continued is not known until the MPI runs. */
+static bool all_report_releases(void)
+{
+    for (size_t i = 0; i < candidates.count; i++) {
+        const Store__Manifest *manifest = candidates.items[i].manifest;
+        if (manifest && !manifest->reports_releases) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static void start_world(char **argv)
 {
     struct error error;
     const Store__Manifest *guide = find_guide();
     uint32_t rank = candidates.rank < guide->n_parts ? candidates.rank : 0;
     struct relocation *relocation = &surroundings.relocation;
-    if (reserve(argv, &error) < 0 || lower_half_prepare(&error) < 0 ||
-        relocation_find(relocation, candidates.directory, guide, &launch, &error) < 0 ||
+    if (reserve(argv, &error) < 0 || lower_half_prepare(&error) < 0) {
+        fail_alone(guide->id, &error);
+    }
+    if (*guide->mpi_library) {
+        lower_half_expect_releases(all_report_releases());
+    }
+    if (relocation_find(relocation, candidates.directory, guide, &launch, &error) < 0 ||
         world_load(guide, &relocation->all, &error) < 0 ||
         world_start(guide->parts[rank]->thread_level, &world, &error) < 0) {
         fail_alone(guide->id, &error);
@@ -236,6 +253,6 @@ int main(int argc, char **argv)
     }
     start_world(argv);
     int lock_fd = lock_directory();
-    lower_half_mark_all();
+    require_of_all(lower_half_settle(&error), 0, &error);
     go_ahead(load_newest_good(), lock_fd);
 }

@@ -9,6 +9,7 @@ executable(
   'main.c',
   'open_watch.c',
   'placement.c',
+    'registration_cache.c',
   'surroundings.c',
   'trial.c',
   'world.c',

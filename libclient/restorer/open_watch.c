@@ -1,6 +1,4 @@
-/* The restorer's part of platform/watch/descriptor_watch.h. The layer's open() does more, and is
- * among the hooks.
- */
+/* The restorer's part of descriptor_watch.h. The layer's open() is among the hooks. */
 #include <stdarg.h>
 
 #include "libclient/platform/interpose.h"

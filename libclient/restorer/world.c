@@ -9,7 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/memory.h"
 #include "libclient/platform/library_path.h"
 
 #define MPICH_COMM_WORLD 0x44000000
@@ -33,25 +32,6 @@ static struct {
     handle int64;
     handle maximum;
 } mpi;
-
-/*
- * The new MPI cannot see the program's munmap(), so it must cache no registration of memory. Nor
- * need it patch its libc in order to try.
- */
-static const char *const settings[][2] = {
-    {"OMPI_MCA_memory", "^patcher"},
-    {"OMPI_MCA_mpi_leave_pinned", "0"},
-    {"OMPI_MCA_mpi_leave_pinned_pipeline", "0"},
-    {"OMPI_MCA_opal_common_ucx_opal_mem_hooks", "0"},
-    {"UCX_MEM_EVENTS", "no"},
-    {"UCX_MEM_MMAP_HOOK_MODE", "none"},
-    {"UCX_MEM_MALLOC_HOOKS", "no"},
-    {"UCX_RCACHE_ENABLE", "no"},
-    {"UCX_IB_REG_METHODS", "direct"},
-    {"UCX_WARN_UNUSED_ENV_VARS", "no"},
-    {"FI_MR_CACHE_MAX_COUNT", "0"},
-    {"FI_MR_CACHE_MONITOR", "disabled"},
-};
 
 void *world_symbol(const char *name)
 {
@@ -92,9 +72,6 @@ int world_load(const Store__Manifest *manifest, const struct moves *moves, struc
 {
     if (!*manifest->mpi_library) {
         return 0;
-    }
-    for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        setenv(settings[i][0], settings[i][1], 1);
     }
     mpi.library = open_library(manifest, moves);
     if (!mpi.library) {

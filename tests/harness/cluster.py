@@ -183,8 +183,12 @@ class Cluster:
 
     def _living(self):
         """Maps each process that has not exited to its parent."""
+
+        def has_threads(stat):
+            return stat[0] != b"Z" or int(stat[17]) > 1
+
         stats = {int(name): self._stat(name) for name in os.listdir(self.proc) if name.isdigit()}
-        return {pid: int(stat[1]) for pid, stat in stats.items() if stat and stat[0] != b"Z"}
+        return {pid: int(stat[1]) for pid, stat in stats.items() if stat and has_threads(stat)}
 
     def pids_named(self, name, node=None):
         """The living processes with this command name, on one node or on any."""

@@ -12,7 +12,8 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ckptd"
 UNPACKED = CACHE / "unpacked"
 NFS_PACKAGES = ("nfs-common", "nfs-kernel-server", "rpcbind", "libnfsidmap1", "libwrap0")
 MODULES = ("virtio_pci", "virtio_net", "virtio_blk", "9pnet_virtio", "9p", "overlay",
-           "crc32c_generic", "ext4", "nfsd", "nfsv3", "nfsv4")
+           "crc32c_generic", "crc32_generic", "ext4", "nfsd", "nfsv3", "nfsv4", "rdma_rxe",
+           "rdma_ucm")
 
 
 def output_of(*command, **options):

@@ -18,7 +18,8 @@ SMALL_STATE = "max,la57=off,pku=off,mpx=off"
 RSH = LAB_DIR / "rsh.py"
 MPI_SETTINGS = {
     "OMPI_MCA_plm_rsh_agent": RSH,
-    "OMPI_MCA_btl": "self,tcp,vader",
+    "PRTE_MCA_plm_ssh_agent": RSH,
+    "PRTE_MCA_oob_tcp_if_include": "eth0",
     "OMPI_MCA_btl_tcp_if_include": "eth0",
     "OMPI_MCA_oob_tcp_if_include": "eth0",
     "HWLOC_PLUGINS_PATH": "/nonexistent",  # loading them takes seconds here
@@ -77,7 +78,8 @@ class Machines(Cluster):
     def spawn(self, command, *, node="n1", env=None, cwd=None, kind=Process, **options):
         cwd = cwd or self.directory
         remote = [RSH, self._port(node), "env", f"--chdir={cwd}", f"PWD={cwd}", *command]
-        process = super().spawn(remote, env={**(env or {}), **MPI_SETTINGS}, kind=kind, **options)
+        settings = {**(env or {}), **MPI_SETTINGS}
+        process = super().spawn(remote, env=settings, kind=kind, **options)
         process.command = f"{node}: {shlex.join(map(str, command))}"
         return process
 

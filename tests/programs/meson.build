@@ -45,6 +45,7 @@ mpi_programs = {
   'onlooker': files('onlooker.c'),
   'patterns': files('patterns.c'),
   'reporter': files('restart/reporter.c'),
+  'restart-buffers': files('restart/buffers.c', 'restart/orders.c'),
   'restart-churn': files('restart/churn.c', 'restart/orders.c'),
   'restart-files': files('restart/files.c', 'restart/orders.c'),
   'restart-holder': files('restart/holder.c', 'restart/orders.c'),
@@ -152,6 +153,7 @@ endforeach
 
 shared_module('yield', 'support/yield.c', dependencies: cc.find_library('dl', required: false))
 shared_module('failing-broadcast', 'faults/failing_broadcast.c', dependencies: cc.find_library('dl', required: false))
+shared_module('fabric-stand-in', 'faults/fabric.c', dependencies: [cc.find_library('dl', required: false), program_deps])
 shared_module('failing-files', 'faults/failing_files.c', dependencies: cc.find_library('dl', required: false))
 if cc.has_function('PMIx_Init', dependencies: pmix_dep)
   executable('bench-fence', 'bench/fence.c', dependencies: pmix_dep)

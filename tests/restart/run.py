@@ -32,7 +32,8 @@ class Run:
     """check() and finish() are for the programs that use tests/programs/restart/orders.h."""
 
     def __init__(self, cluster, mpi, command, *, ranks=2, options=(), env=None,
-                 placements=PLACEMENTS, directory=None, orders=None, **launch_options):
+                 placements=PLACEMENTS, directory=None, orders=None, job_name="launch",
+                 **launch_options):
         self.cluster = cluster
         self.mpi = mpi
         self.command = command
@@ -43,7 +44,7 @@ class Run:
         self.job = None
         self._placements = itertools.cycle(placements)
         self._orders = orders or cluster.directory / "orders"
-        self._launch_numbers = itertools.count(1)
+        self._job_names = (f"{job_name}{number}" for number in itertools.count(1))
         self._order_numbers = itertools.count(1)
         self.env = {"TEST_ORDERS": self._orders, **(env or {})}
         self.order(0)
@@ -59,7 +60,7 @@ class Run:
         hosts = self.next_hosts(ranks or self.ranks)
         launch_options = {**self.launch_options, **launch_options}
         # Daemons remember a killed job for a while, so each launch has a name of its own.
-        launch_options.setdefault("name", f"launch{next(self._launch_numbers)}")
+        launch_options.setdefault("name", next(self._job_names))
         return self.cluster.launch(
             self.mpi, command or self.command, hosts=hosts, options=[*self.options, *options],
             env={**self.env, **(env or {})}, **launch_options,

@@ -68,5 +68,6 @@ def test_saving_and_restoring_take_little_memory(cluster, mpi, build, options, m
     print(f"{mebibytes} MiB a rank: saved in {report['total_ns'] / 1e9:.2f} s with "
           f"{(saving - own) / MIB:.1f} MiB more, restored in {restore_s:.2f} s with "
           f"{(restoring - own) / MIB:.1f} MiB more")
-    assert mebibytes * MIB < saving <= own + ALLOWANCE
+    copy = 0 if "--sync" in options else mebibytes * MIB
+    assert mebibytes * MIB < saving <= own + copy + ALLOWANCE
     assert mebibytes * MIB < restoring <= own + ALLOWANCE

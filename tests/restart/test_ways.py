@@ -52,10 +52,11 @@ def test_memory_that_a_fork_would_lack_is_copied(cluster, mpi, mib):
 
 
 @pytest.mark.mpis("openmpi")
-def test_shared_memory_that_a_fork_would_lack_is_written_in_place(cluster, mpi):
+def test_shared_memory_that_a_fork_would_lack_is_let_through(cluster, mpi):
     run = Run(cluster, mpi, ["restart-churn", 8, "dontfork", "shared"]).start().check()
     run.save()
-    assert IN_PLACE in run.job.stderr
+    assert IN_PLACE not in run.job.stderr
+    assert " dc" in (cluster.proc / str(run.job.rank_pids()[0]) / "smaps").read_text()
     run.cycle().finish()
 
 

@@ -39,10 +39,11 @@ END
     -Dwerror="$werror" "$@"
 }
 
-# Against RHEL 8's glibc, on which its programs then run, and without the optional libraries.
+# With RHEL 8's compiler and glibc, on which its programs then run, and without the optional libraries.
 # build_for_oldest_glibc [MESON_OPTION...]
 build_for_oldest_glibc() {
-  local libraries mpi
+  local compiler libraries mpi
+  compiler=$(conda_prefix gcc8 gcc_impl_linux-64=8)/bin/x86_64-conda-linux-gnu-gcc || return
   # The system's own builds of these three need a later glibc, and those of the others do not.
   libraries=$(conda_prefix glibc228 sysroot_linux-64=2.28 libsodium libuv zstd) || return
   mpi=$(conda_prefix mpich5 mpich=5) || return
@@ -60,7 +61,7 @@ case " \$* " in
 *) set -- "\$@" -Wl,--dynamic-linker=$root/lib64/ld-linux-x86-64.so.2,--disable-new-dtags \\
   -Wl,-rpath,$path ;;
 esac
-exec gcc --sysroot=$root -B$root/usr/lib64 -L$root/lib64 -L$root/usr/lib64 -L$mpi/lib \\
+exec $compiler --sysroot=$root -B$root/usr/lib64 -L$root/lib64 -L$root/usr/lib64 -L$mpi/lib \\
   -Wl,-rpath-link,$path "\$@" -L$system -idirafter /usr/include
 END
   chmod +x build-oldest/cc

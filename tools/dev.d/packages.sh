@@ -82,6 +82,7 @@ lab_packages=(
   busybox-static
   cpio
   e2fsprogs
+  ibverbs-providers
   kmod
   qemu-system-x86
 )

@@ -204,6 +204,7 @@ int directory_commit(uint64_t snapshot, Wire__SavedPart *const *parts, size_t co
     manifest.mpi_library = (char *)directory.mpi_library;
     manifest.has_journal = directory.kind == STORE__KIND__KIND_IMAGE;
     manifest.mpi_is_on_library_path = directory.mpi_is_on_library_path;
+    manifest.reports_releases = directory.kind == STORE__KIND__KIND_IMAGE;
     relocation_describe(&manifest, directory.path);
     manifest.n_parts = directory.ranks;
     manifest.local = local_tier_describe(snapshot);

@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "libclient/checkpoint/image/pinned.h"
 #include "libclient/hooks/hook.h"
 #include "libclient/include/lower_half.h"
 #include "libclient/platform/glibc.h"
@@ -144,6 +145,7 @@ int capture_freeze(struct error *error)
     if (lower) {
         (void)HALF_CALL((lower->mark_memory(), 0));
     }
+    pinned_prepare();
     /* The program's locale lies in memory that the writer lets go of. */
     uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
 

@@ -9,6 +9,7 @@
 #include "libclient/checkpoint/core/directory.h"
 #include "libclient/checkpoint/image/capture.h"
 #include "libclient/checkpoint/image/churn.h"
+#include "libclient/checkpoint/image/pinned.h"
 #include "libclient/hooks/hook.h"
 #include "libclient/hooks/places/translation.h"
 #include "libclient/hooks/reading.h"
@@ -300,6 +301,9 @@ static enum writer_way choose_way(void)
 {
     bool wants_copy = imager.wants_copy;
     imager.wants_copy = false;
+    if (pinned_pages_forbid_fork()) {
+        return WAY_IN_PLACE;
+    }
     /* A copy that finds no room is given up by itself. */
     if (wants_copy) {
         return WAY_COPY;

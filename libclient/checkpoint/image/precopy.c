@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "libclient/checkpoint/image/pinned.h"
 #include "libclient/platform/machine.h"
 #include "libclient/platform/procfs.h"
 #include "libclient/resources/memory/lent_memory.h"
@@ -61,10 +62,17 @@ static int plan_unforkable(struct plan *plan, const struct mapping *mapping)
         plan->precopy->omitted_bytes += mapping->end - mapping->start;
         return 0;
     }
-    if (mapping->shared || !is_plain_memory(mapping) || plan->precopy->count == MAX_RANGES) {
+    struct precopy *precopy = plan->precopy;
+    if (!mapping->shared && is_plain_memory(mapping) && precopy->count < MAX_RANGES) {
+        add_range(plan, mapping, mapping->start, mapping->end);
+        return 0;
+    }
+    if ((!mapping->shared && !pinned_pages_are_copied()) ||
+        precopy->let_through_count == MAX_RANGES) {
         return CANNOT_COPY;
     }
-    add_range(plan, mapping, mapping->start, mapping->end);
+    precopy->let_through[precopy->let_through_count++] =
+        (struct copied_range){.start = mapping->start, .size = mapping->end - mapping->start};
     return 0;
 }
 
@@ -117,10 +125,11 @@ bool precopy_make(struct precopy *precopy, const struct scan *scan, bool spares_
 {
     *precopy = (struct precopy){
         .ranges = arena_alloc(scan->arena, MAX_RANGES, sizeof *precopy->ranges),
+        .let_through = arena_alloc(scan->arena, MAX_RANGES, sizeof *precopy->let_through),
     };
     struct plan plan = {precopy, scan, spares_faults, 0};
     struct error ignored;
-    bool is_planned = precopy->ranges &&
+    bool is_planned = precopy->ranges && precopy->let_through &&
                       procfs_each_mapping(MAPPINGS_DETAILED, plan_mapping, &plan, &ignored) == 0;
     /* What is unforkable is copied whole, and may be far more than has been touched. */
     bool is_modest = plan.size <= 2 * staging_program_bytes() + SHORTEST_WORTH_ALIGNING * 8;
@@ -135,11 +144,17 @@ bool precopy_make(struct precopy *precopy, const struct scan *scan, bool spares_
         /* If this fails, the copy takes the place of what has been forked. */
         advise(range->start, range->size, MADV_DONTFORK);
     }
+    for (size_t i = 0; i < precopy->let_through_count; i++) {
+        advise(precopy->let_through[i].start, precopy->let_through[i].size, MADV_DOFORK);
+    }
     return true;
 }
 
 void precopy_finish(const struct precopy *precopy)
 {
+    for (size_t i = 0; i < precopy->let_through_count; i++) {
+        advise(precopy->let_through[i].start, precopy->let_through[i].size, MADV_DONTFORK);
+    }
     for (size_t i = 0; i < precopy->count; i++) {
         if (!precopy->ranges[i].is_unforkable) {
             advise(precopy->ranges[i].start, precopy->ranges[i].size, MADV_DOFORK);

@@ -22,6 +22,9 @@ struct copied_range {
 struct precopy {
     struct copied_range *ranges;
     size_t count;
+    /* Unforkable too, but a fork does these no harm, so it is allowed for a moment. */
+    struct copied_range *let_through;
+    size_t let_through_count;
     struct staging staging;
     uint64_t omitted_bytes; /* unforkable, and not part of an image */
 };

@@ -18,7 +18,9 @@
 #include "libclient/resources/resources.h"
 #include "libclient/store/lock.h"
 
+#define WRITER_NAME "ckptd-writer"
 #define STACK_BYTES ((size_t)512 << 10)
+#define FIRST_THREAD_STACK_BYTES ((size_t)32 << 10)
 /* How long the program is kept frozen for a writer that gets nowhere. */
 #define STALL_NS (120 * NS_PER_S)
 #define DEATH_NS (5 * NS_PER_S)
@@ -84,7 +86,7 @@ static int let_rank_go(struct writer *writer, const struct part_writer *file)
 {
     struct error *error = writer->scan.error;
     int needed[] = {file->spool.fd, writer->lock_fd, writer->news_fds[WRITE_END], -1};
-    int result = procfs_each_number("/proc/self/fd", close_unless_needed, needed, error);
+    int result = procfs_each_number("/proc/thread-self/fd", close_unless_needed, needed, error);
     if (result == 0 && !writer->is_in_place && write(writer->news_fds[WRITE_END], "", 1) < 0) {
         return error_from_errno(error, "the writer has lost its rank");
     }
@@ -120,7 +122,7 @@ static int run(void *pointer)
 {
     struct writer *writer = pointer;
     precopy_adopt(&writer->precopy);
-    prctl(PR_SET_NAME, "ckptd-writer");
+    prctl(PR_SET_NAME, WRITER_NAME);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != writer->parent) {
         return 1;
@@ -140,6 +142,20 @@ static int run(void *pointer)
     /* Now, since giving up its memory takes a while. */
     close(writer->news_fds[WRITE_END]);
     return 0;
+}
+
+/*
+ * A batch system that adds up a job's processes would count the shared memory twice. It looks at
+ * each one's first thread, so that one ends, and leaves the work to a second.
+ */
+static int run_in_second_thread(void *pointer)
+{
+    enum {
+        FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM
+    };
+    prctl(PR_SET_NAME, WRITER_NAME);
+    char *stack = (char *)__builtin_frame_address(0) - FIRST_THREAD_STACK_BYTES;
+    return clone(run, stack, FLAGS, pointer) < 0 ? run(pointer) : 0;
 }
 
 /* Returns 1 for news, 0 for the writer's end, and -1 for silence. */
@@ -217,7 +233,8 @@ static pid_t clone_writer(struct writer *writer, char *stack)
     const struct precopy *precopy = &writer->precopy;
     uint64_t left_behind = precopy->omitted_bytes + precopy->staging.size;
     writer->mapped_pages = count_mapped_pages() - left_behind / machine_page_bytes();
-    return clone(run, stack + STACK_BYTES, writer->is_in_place ? CLONE_VM : 0, writer);
+    return writer->is_in_place ? clone(run_in_second_thread, stack + STACK_BYTES, CLONE_VM, writer)
+                               : clone(run, stack + STACK_BYTES, 0, writer);
 }
 
 static int launch(struct writer *writer, bool in_place, uint64_t deadline_ns)

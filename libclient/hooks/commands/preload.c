@@ -20,8 +20,9 @@ bool caller_is_mpi(void)
     return false;
 }
 
-int descriptor_note(int fd)
+int descriptor_note_from(int fd, const void *caller)
 {
+    (void)caller;
     return fd;
 }
 

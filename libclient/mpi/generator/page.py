@@ -10,12 +10,13 @@ INTRODUCTION = """\
 
 <!-- Generated from libclient/mpi/functions.table: see libclient/mpi/generator/generate.py. -->
 
-The layer wraps every function that Open MPI 4.1, Open MPI 5 and MPICH 4.0 export. A large-count
+The layer wraps every function that its MPI exports, up to MPI 5. A large-count
 form (`MPI_Send_c`) and a profiling name (`PMPI_Send`) behave like the function itself.
 
 A program may link or import any of them. Only using a feature refuses a round or a snapshot, and
 `ckptctl status` then names the rank and the call. A function of a newer MPI that is not on this
-page still runs, and refuses rounds from its first call on.
+page is harmless if it only asks something. Any other runs, and refuses rounds from its first call
+on; or it fails, if the layer cannot tell how to translate its handles.
 
 Fortran programs reach the same wrappers through `mpif.h`, `use mpi` and `use mpi_f08`. On Open MPI
 the layer replaces the MPI's bindings, under the names `mpi_send_`, `mpi_send__` and `MPI_SEND`.

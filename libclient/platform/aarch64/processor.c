@@ -85,8 +85,8 @@ static struct veneer *map_page_near(uintptr_t address)
 {
     const intptr_t step = (intptr_t)machine_page_bytes();
     uintptr_t page = address & ~(machine_page_bytes() - 1);
-    for (intptr_t distance = step;
-         distance<BRANCH_REACH_BYTES - step; distance = distance> 0 ? -distance : step - distance) {
+    for (intptr_t turn = 2; turn / 2 * step < BRANCH_REACH_BYTES - step; turn++) {
+        intptr_t distance = turn / 2 * (turn % 2 ? -step : step);
         const long arguments[] = {(long)page + distance,
                                   step,
                                   PROT_READ,
@@ -105,10 +105,14 @@ static struct veneer *find_veneer(uintptr_t from, const void *to)
     enum {
         MOST_VENEERS = 16
     };
-    static struct veneer *veneers;
-    if (!veneers || !is_in_reach(from, (uintptr_t)veneers)) {
-        veneers = map_page_near(from);
+    /* One page for libc, and one for the vDSO if that is far from it. */
+    static struct veneer *pages[2];
+    struct veneer **page =
+        !pages[0] || is_in_reach(from, (uintptr_t)pages[0]) ? &pages[0] : &pages[1];
+    if (!*page || !is_in_reach(from, (uintptr_t)*page)) {
+        *page = map_page_near(from);
     }
+    struct veneer *veneers = *page;
     const struct veneer wanted = {{0x58000050, 0xd61f0200}, to}; /* ldr x16, target; br x16 */
     for (struct veneer *veneer = veneers; veneers && veneer < veneers + MOST_VENEERS; veneer++) {
         if (veneer->target == to ||

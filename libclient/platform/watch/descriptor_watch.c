@@ -8,6 +8,7 @@
 #include "libclient/platform/direct_calls.h"
 #include "libclient/platform/interpose.h"
 #include "libclient/platform/io.h"
+#include "libclient/platform/watch/load_time.h"
 
 #define MAX_CLAIMED_FD 65535
 
@@ -56,11 +57,20 @@ int descriptor_note(int fd)
     return fd;
 }
 
-static int note_pair(int result, const int fds[2])
+int descriptor_note_from(int fd, const void *caller)
+{
+    if (fd >= 0 && !caller_is_mpi() && load_time_code_is_mpis(caller)) {
+        descriptor_claim(fd);
+        return fd;
+    }
+    return descriptor_note(fd);
+}
+
+static int note_pair(int result, const int fds[2], const void *caller)
 {
     if (result == 0) {
-        descriptor_note(fds[0]);
-        descriptor_note(fds[1]);
+        descriptor_note_from(fds[0], caller);
+        descriptor_note_from(fds[1], caller);
     }
     return result;
 }
@@ -75,10 +85,10 @@ INTERPOSE(int, close, (int fd))
     return next_close()(fd);
 }
 
-#define WATCH_PAIR(name, parameters, ...)               \
-    INTERPOSE(int, name, parameters)                    \
-    {                                                   \
-        return note_pair(NEXT(name)(__VA_ARGS__), fds); \
+#define WATCH_PAIR(name, parameters, ...)                                            \
+    INTERPOSE(int, name, parameters)                                                 \
+    {                                                                                \
+        return note_pair(NEXT(name)(__VA_ARGS__), fds, __builtin_return_address(0)); \
     }
 
 /* clang-format off */
@@ -92,6 +102,7 @@ WATCH(epoll_create, (int size), size)
 WATCH(epoll_create1, (int flags), flags)
 WATCH(timerfd_create, (int clock, int flags), clock, flags)
 WATCH(signalfd, (int fd, const sigset_t *signals, int flags), fd, signals, flags)
+WATCH(inotify_init, (void), )
 WATCH(inotify_init1, (int flags), flags)
 WATCH_PAIR(pipe, (int fds[2]), fds)
 WATCH_PAIR(pipe2, (int fds[2], int flags), fds, flags)

@@ -17,10 +17,13 @@ void descriptor_forget_claims(void);
 /* For an interposer: claims or disclaims a new descriptor, by who is calling, and returns it. */
 int descriptor_note(int fd);
 
-#define WATCH(name, parameters, ...)                     \
-    INTERPOSE(int, name, parameters)                     \
-    {                                                    \
-        return descriptor_note(NEXT(name)(__VA_ARGS__)); \
+/* The same, given where the interposer was called from: see load_time.h. */
+int descriptor_note_from(int fd, const void *caller);
+
+#define WATCH(name, parameters, ...)                                                       \
+    INTERPOSE(int, name, parameters)                                                       \
+    {                                                                                      \
+        return descriptor_note_from(NEXT(name)(__VA_ARGS__), __builtin_return_address(0)); \
     }
 
 static inline bool open_takes_mode(int flags)

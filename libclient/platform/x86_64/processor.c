@@ -105,20 +105,34 @@ size_t machine_list_features(const char *names[MACHINE_MAX_FEATURES])
     return count;
 }
 
-bool machine_redirect(void *from, const void *to)
+static bool write_code(uint8_t *place, const uint8_t *code, size_t code_bytes)
 {
-    uint8_t code[] = {0x48, 0xb8, 0, 0, 0,    0,
-                      0,    0,    0, 0, 0xff, 0xe0}; /* mov $to, %rax; jmp *%rax */
-    memcpy(code + 2, &to, sizeof to);
-    uintptr_t start = (uintptr_t)from & ~(machine_page_bytes() - 1);
-    long size = (long)((uintptr_t)from + sizeof code - start);
+    uintptr_t start = (uintptr_t)place & ~(machine_page_bytes() - 1);
+    long size = (long)((uintptr_t)place + code_bytes - start);
     if (machine_syscall(SYS_mprotect, (long)start, size, PROT_READ | PROT_WRITE | PROT_EXEC, 0) <
         0) {
         return false;
     }
-    memcpy(from, code, sizeof code);
+    memcpy(place, code, code_bytes);
     machine_syscall(SYS_mprotect, (long)start, size, PROT_READ | PROT_EXEC, 0);
     return true;
+}
+
+/*
+ * The short jump leaves alone the place where a system call's stub comes back from the kernel. A
+ * signal's handler that is running may well have interrupted it there.
+ */
+bool machine_redirect(void *from, const void *to)
+{
+    uint8_t near[] = {0xe9, 0, 0, 0, 0}; /* jmp to */
+    intptr_t distance = (intptr_t)to - ((intptr_t)from + (intptr_t)sizeof near);
+    if (distance == (int32_t)distance) {
+        memcpy(near + 1, &(int32_t){(int32_t)distance}, sizeof(int32_t));
+        return write_code(from, near, sizeof near);
+    }
+    uint8_t far[12] = {0x48, 0xb8, [10] = 0xff, 0xe0}; /* mov $to, %rax; jmp *%rax */
+    memcpy(far + 2, &to, sizeof to);
+    return write_code(from, far, sizeof far);
 }
 
 void *machine_call_from_nowhere(void *(*function)(const char *, int), const char *text, int number)

@@ -7,7 +7,7 @@
 
 static struct path locate(int fd)
 {
-    return path_format("/proc/self/fdinfo/%d", fd);
+    return path_format("/proc/thread-self/fdinfo/%d", fd);
 }
 
 int fdinfo_read(int fd, struct fdinfo *info, struct error *error)

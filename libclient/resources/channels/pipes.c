@@ -142,7 +142,7 @@ static int make_filled(const ProtobufCBinaryData *input, size_t capacity)
 /* Through /proc, either end of a pipe can be opened by way of the other. */
 static int open_end(int any_end, const Store__Descriptor *descriptor)
 {
-    struct path path = path_format("/proc/self/fd/%d", any_end);
+    struct path path = path_format("/proc/thread-self/fd/%d", any_end);
     int fd = open(path.text, (int)(descriptor->flags & O_ACCMODE) | O_CLOEXEC);
     if (fd >= 0) {
         fcntl(fd, F_SETFL, descriptor->flags);

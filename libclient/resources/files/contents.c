@@ -18,7 +18,7 @@
 static int open_again(const struct held_file *file)
 {
     char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file->fd);
+    snprintf(path, sizeof path, "/proc/thread-self/fd/%d", file->fd);
     int fd = open(file->fd >= 0 ? path : file->file.path, O_RDONLY | O_CLOEXEC);
     volume_bypass_cache(fd);
     return fd;

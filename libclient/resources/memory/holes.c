@@ -77,11 +77,11 @@ static uint64_t read_field(const char *path, const char *label, uint64_t fallbac
 /* mincore() takes a page that is in swap for a hole. */
 static uintptr_t skip_unless_swapped(uintptr_t start, uintptr_t end)
 {
-    if (read_field("/proc/self/status", "VmSwap:", 1) > 0) {
+    if (read_field("/proc/thread-self/status", "VmSwap:", 1) > 0) {
         return start;
     }
     uintptr_t found = find_resident(start, end);
-    return read_field("/proc/self/status", "VmSwap:", 1) > 0 ? start : found;
+    return read_field("/proc/thread-self/status", "VmSwap:", 1) > 0 ? start : found;
 }
 
 uintptr_t holes_skip_private(int pagemap_fd, uintptr_t start, uintptr_t end)
@@ -119,8 +119,8 @@ bool holes_shared_has_swapped(void)
     if (sysinfo(&node) == 0 && node.freeswap == node.totalswap) {
         return false;
     }
-    uint64_t private_kib = read_field("/proc/self/status", "VmSwap:", 0);
-    return read_field("/proc/self/smaps_rollup", "Swap:", UINT64_MAX) > private_kib;
+    uint64_t private_kib = read_field("/proc/thread-self/status", "VmSwap:", 0);
+    return read_field("/proc/thread-self/smaps_rollup", "Swap:", UINT64_MAX) > private_kib;
 }
 
 uintptr_t holes_skip_shared(uintptr_t start, uintptr_t end)

@@ -42,8 +42,8 @@ Store__Mapping *pages_add_mapping(struct scan *scan, const struct mapping *mappi
 
 int pages_open_memory(struct error *error)
 {
-    int fd = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? error_from_errno(error, "cannot open /proc/self/mem") : fd;
+    int fd = open("/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? error_from_errno(error, "cannot open /proc/thread-self/mem") : fd;
 }
 
 static bool page_set_is_empty(const struct page_set *pages)

@@ -114,7 +114,7 @@ static int write_private(const struct save *save)
     if (memory_fd < 0) {
         return memory_fd;
     }
-    AUTO_CLOSE int pagemap_fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int pagemap_fd = open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
     struct dump dump = {save, pagemap_fd, memory_fd};
     return procfs_each_mapping(MAPPINGS_DETAILED, write_private_mapping, &dump, save->scan->error);
 }

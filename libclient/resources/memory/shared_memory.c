@@ -67,6 +67,26 @@ static const struct owner *find_owner(const struct mapping *mapping)
     return NULL;
 }
 
+struct device_search {
+    const struct scan *scan;
+    const struct mapping *mapping;
+};
+
+static int is_mpis_way_to_device(int fd, void *pointer)
+{
+    const struct device_search *search = pointer;
+    return !search->scan->is_programs_descriptor(fd) &&
+           io_identity(fd) == io_identity_of(search->mapping->device, search->mapping->inode);
+}
+
+/* A driver such as XPMEM's makes the mapping itself, in an ioctl(), so no interposer marks it. */
+static bool is_of_mpis_device(struct scan *scan, const struct mapping *mapping)
+{
+    struct device_search search = {scan, mapping};
+    return is_device(mapping) && text_starts_with(mapping->path, "/dev/") &&
+           procfs_each_number("/proc/self/fd", is_mpis_way_to_device, &search, scan->error) > 0;
+}
+
 static int remember_owner(const struct mapping *mapping, void *pointer)
 {
     struct scan *scan = pointer;
@@ -76,9 +96,9 @@ static int remember_owner(const struct mapping *mapping, void *pointer)
     if (owners.count == MAX_REMEMBERED) {
         return SCAN_REFUSE(scan, "the process has more than %d shared mappings", MAX_REMEMBERED);
     }
+    bool is_mpis = mapping->is_marked || is_of_mpis_device(scan, mapping);
     owners.items[owners.count++] =
-        (struct owner){mapping->start, mapping->inode, mapping->is_marked,
-                       scan->is_forecast && !mapping->is_marked};
+        (struct owner){mapping->start, mapping->inode, is_mpis, scan->is_forecast && !is_mpis};
     return 0;
 }
 

@@ -16,6 +16,7 @@
 #include "libclient/platform/processor.h"
 #include "libclient/platform/procfs.h"
 #include "libclient/platform/register_state.h"
+#include "libclient/platform/watch/releases.h"
 #include "libclient/rank/gate/abandon.h"
 #include "libclient/rank/gate/gate_control.h"
 #include "libclient/rank/split/half.h"
@@ -221,7 +222,8 @@ freeze_upper_thread(struct slot *slot, const ucontext_t *context)
     bool is_safe =
         call ? half_thread.inside_mpi && interruption_found_in_mpi_alone(context, &slot->call)
              : !half_thread.inside_mpi;
-    if (!is_safe || clocks_are_being_read(context_instruction(context))) {
+    uintptr_t instruction = context_instruction(context);
+    if (!is_safe || clocks_are_being_read(instruction) || releases_would_overwrite(instruction)) {
         answer(slot, SLOT_RUNNING);
         return NULL;
     }

@@ -11,6 +11,7 @@
 #include "libclient/platform/interpose.h"
 #include "libclient/platform/machine.h"
 #include "libclient/platform/register_state.h"
+#include "libclient/platform/watch/load_time.h"
 #include "libclient/rank/split/half.h"
 #include "libclient/resources/core/module.h"
 #include "libclient/resources/process/affinity.h"
@@ -112,7 +113,7 @@ INTERPOSE(int, pthread_create,
           (pthread_t * thread, const pthread_attr_t *attributes, void *(*function)(void *),
            void *argument))
 {
-    bool is_mpis = caller_is_mpi();
+    bool is_mpis = caller_is_mpi() || load_time_code_is_mpis(function);
     /* A library's constructor may come before ours. */
     bool stops_signing = register_state_signs_addresses() && setting_text(SETTING_DIR);
     if (!is_mpis && !half_restarted && !stops_signing) {

@@ -39,23 +39,16 @@ const struct layer *nodes_find_layer(const char *launcher)
     return layer ? layer : layer_launched_by("mpirun");
 }
 
-/* Returns all that it printed. The caller frees that. */
+/* Returns all that it printed, which the caller frees. */
 static char *launch(const struct layer *layer, char *const *launcher, const char *directory,
-                    int *status)
+                    bool saves, int *status)
 {
     AUTO_FREE char *survey = must_format("%s/survey-%s", CKPTD_PRIVATE_DIR, layer->name);
-    AUTO_FREE char *snapshots = must_format("%s/snapshots", directory);
-    const char *const rest[] = {(CKPTD_BIN_DIR "/ckptctl"),
-                                "exec",
-                                "--name",
-                                basename(directory),
-                                "--require",
-                                "--dir",
-                                snapshots,
-                                "--",
-                                survey,
-                                directory,
-                                NULL};
+    AUTO_FREE char *name = must_format("--name=%s", basename(directory));
+    AUTO_FREE char *snapshots = must_format("--dir=%s/snapshots", directory);
+    const char *const rest[] = {
+        (CKPTD_BIN_DIR "/ckptctl"), "exec", name, "--require", saves ? snapshots : "--", survey,
+        saves ? NULL : directory,   NULL};
     size_t count = 0;
     while (launcher[count]) {
         count++;
@@ -94,8 +87,8 @@ static void report_silence(struct findings *findings, const char *subject, int s
     findings_add(findings, VERDICT_FAILED, subject, text, remedy);
 }
 
-/* Returns whether the job has been saved. */
-static bool check_first_launch(struct findings *findings, const char *output, int status)
+/* Returns whether a restart is worth trying. */
+static bool judge_survey(struct findings *findings, const char *output, int status)
 {
     report_lines(findings, output, SURVEY_MPI, VERDICT_OK, "MPI", "");
     if (!report_lines(findings, output, SURVEY_NODE, VERDICT_OK, "node", "")) {
@@ -118,9 +111,22 @@ static bool check_first_launch(struct findings *findings, const char *output, in
         }
         return false;
     }
-    return !files_fail &&
-           !report_lines(findings, output, SURVEY_NOT_SAVED, VERDICT_FAILED, "restart",
-                         "run `ckptctl doctor` by itself on the node that is named");
+    return !files_fail;
+}
+
+static void check_restart(struct findings *findings, const struct layer *layer,
+                          char *const *launcher, const char *directory)
+{
+    int status = 0;
+    AUTO_FREE char *first = launch(layer, launcher, directory, true, &status);
+    if (report_lines(findings, first, SURVEY_NOT_SAVED, VERDICT_FAILED, "restart",
+                     "run `ckptctl doctor` by itself on the node that is named")) {
+        return;
+    }
+    AUTO_FREE char *second = launch(layer, launcher, directory, true, &status);
+    if (status != 0 || !report_lines(findings, second, SURVEY_WENT_ON, VERDICT_OK, "restart", "")) {
+        report_silence(findings, "restart", status, second, "report this, with all these lines");
+    }
 }
 
 void nodes_check(struct findings *findings, const struct layer *layer, char *const *launcher,
@@ -137,14 +143,9 @@ void nodes_check(struct findings *findings, const struct layer *layer, char *con
     }
     trial_prepare_environment();
     int status = 0;
-    AUTO_FREE char *first = launch(layer, launcher, own, &status);
-    if (check_first_launch(findings, first, status)) {
-        AUTO_FREE char *second = launch(layer, launcher, own, &status);
-        if (status != 0 ||
-            !report_lines(findings, second, SURVEY_WENT_ON, VERDICT_OK, "restart", "")) {
-            report_silence(findings, "restart", status, second,
-                           "report this, with all these lines");
-        }
+    AUTO_FREE char *output = launch(layer, launcher, own, false, &status);
+    if (judge_survey(findings, output, status)) {
+        check_restart(findings, layer, launcher, own);
     }
     io_remove_tree(own);
 }

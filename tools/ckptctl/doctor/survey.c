@@ -1,9 +1,9 @@
 /*
- * survey DIRECTORY
+ * survey [DIRECTORY]
  *
- * The MPI program with which `ckptctl doctor` checks several nodes. It describes them and tries
- * their shared directory. Then it passes messages round a ring, has itself quiesced, and saved and
- * stopped. Once restarted, it goes on for a while. Every message is checked.
+ * The MPI program with which `ckptctl doctor` checks several nodes. It passes messages round a
+ * ring, and checks each. Given a directory, it describes the nodes, tries that directory, and has
+ * itself quiesced. Otherwise it has itself saved and stopped, and once restarted goes on a while.
  */
 #include <ckptclient.h>
 #include <errno.h>
@@ -98,7 +98,7 @@ static const char *read_file(int node)
     return is_right && content == node ? NULL : "read what the next node has written";
 }
 
-static bool files_are_shared(MPI_Comm leaders, const char *host, const char *directory)
+static void try_files(MPI_Comm leaders, const char *host, const char *directory)
 {
     int node = 0;
     int nodes = 0;
@@ -122,7 +122,6 @@ static bool files_are_shared(MPI_Comm leaders, const char *host, const char *dir
         printf(SURVEY_FILES_GOOD "%d nodes share it, with hard links; its type is %#lx\n", nodes,
                (unsigned long)volume.f_type);
     }
-    return are_shared;
 }
 
 /* The launcher's idea of a node may not be ckptd's, which goes by the host's name. */
@@ -141,19 +140,16 @@ static MPI_Comm choose_leaders(const struct utsname *system)
     return leaders;
 }
 
-static bool inspect_nodes(const char *directory)
+static void inspect_nodes(const char *directory)
 {
     struct utsname system;
     uname(&system);
     MPI_Comm leaders = choose_leaders(&system);
-    int is_usable = true;
     if (leaders != MPI_COMM_NULL) {
         describe_nodes(leaders, &system);
-        is_usable = files_are_shared(leaders, system.nodename, directory);
+        try_files(leaders, system.nodename, directory);
         MPI_Comm_free(&leaders);
     }
-    MPI_Bcast(&is_usable, 1, MPI_INT, 0, MPI_COMM_WORLD);
-    return is_usable;
 }
 
 static uint64_t word_for(uint64_t step, int sender, size_t index)
@@ -201,7 +197,7 @@ static struct ckpt_outcome run_round(unsigned flags, uint64_t *step)
     return outcome;
 }
 
-static void try_checkpoints(bool can_save)
+static void try_round(void)
 {
     uint64_t step = 0;
     struct ckpt_outcome outcome = run_round(CKPT_QUIESCE_ONLY, &step);
@@ -211,10 +207,12 @@ static void try_checkpoints(bool can_save)
     } else if (rank == 0) {
         printf(SURVEY_ROUND_BAD "%s\n", outcome.error);
     }
-    if (outcome.result != CKPT_RESULT_OK || !can_save) {
-        return;
-    }
-    outcome = run_round(CKPT_THEN_STOP, &step);
+}
+
+static void try_restart(void)
+{
+    uint64_t step = 0;
+    struct ckpt_outcome outcome = run_round(CKPT_THEN_STOP, &step);
     for (int i = 0; i < STEPS_AFTER_RESTART; i++) {
         pass_messages(step++);
     }
@@ -238,6 +236,11 @@ int main(int argc, char **argv)
         MPI_Get_library_version(version, &length);
         printf(SURVEY_MPI "%.*s\n", (int)strcspn(version, ",\n"), version);
     }
-    try_checkpoints(argc == 2 && inspect_nodes(argv[1]));
+    if (argc == 2) {
+        inspect_nodes(argv[1]);
+        try_round();
+    } else {
+        try_restart();
+    }
     return MPI_Finalize();
 }
