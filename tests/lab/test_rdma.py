@@ -21,7 +21,7 @@ UCX = {
 }
 LIBFABRIC = {
     "OMPI_MCA_pml": "cm", "OMPI_MCA_mtl": "ofi", "OMPI_MCA_btl": "self", "FI_UNIVERSE_SIZE": 4,
-    "OMPI_MCA_opal_common_ofi_provider_include": "verbs;ofi_rxm",
+    "OMPI_MCA_opal_common_ofi_provider_include": "verbs;ofi_rxm", "FI_OFI_RXM_SAR_LIMIT": 1,
 }
 # Debian's Open MPI has UCX 1.13, and the other a recent one.
 FABRICS = pytest.mark.parametrize("mpi, fabric", [
@@ -77,7 +77,7 @@ def test_buffers_that_are_freed_and_allocated_again(machines, mpi, run_over):
 
 
 @FABRICS
-def test_the_random_program(machines, mpi, fabric, run_over, request):
+def test_the_random_program(machines, cluster, mpi, run_over, request):
     pauses = Pauses(machines.directory / f"pauses-{request.node.callspec.id}")
     command = ["random", "--seed", 11]
     run = run_over(command, pauses.environment).start()
@@ -88,6 +88,5 @@ def test_the_random_program(machines, mpi, fabric, run_over, request):
     pauses.stop()
     output = run.job.finish()
     steps = re.fullmatch(r"steps (\d+) checksum \w+\n", output)[1]
-    bare = machines.launch(mpi, [*command, "--steps", steps], hosts={"n1": 1, "n2": 1}, bare=True,
-                           env=fabric, **run.launch_options)
-    assert output == bare.finish()
+    # Over TCP, since parts of the program fail on the bare MPI with UCX.
+    assert output == cluster.launch(mpi, [*command, "--steps", steps], bare=True).finish()

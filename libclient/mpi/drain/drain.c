@@ -39,6 +39,7 @@ static struct {
 
 void drain_open(void)
 {
+    messages_open();
     drain.round = 0;
     drain.has_bad_limit =
         setting_read(SETTING_STASH_LIMIT, &drain.limit_bytes, &drain.bad_limit) < 0;
@@ -186,6 +187,15 @@ static int pull(const struct delegated_task *task, struct error *error)
     return result;
 }
 
+static bool would_strand_a_send(void)
+{
+    if (!FAMILY_FORGETS_MATCHED_SYNCHRONOUS || !messages.has_faulty_matching) {
+        return false;
+    }
+    requests_poll_all();
+    return synchronous_envelopes.count > 0;
+}
+
 static void begin_round(uint64_t round)
 {
     drain.round = round;
@@ -201,6 +211,11 @@ enum task_state drain_advance(struct delegated_task *task)
         return TASK_PENDING;
     }
     if (task->kind == TASK_ANNOUNCE) {
+        if (would_strand_a_send()) {
+            error_format(&task->error, "has a synchronous send under way, which Open MPI 4 cannot "
+                                       "drain over libfabric; try again, or use Open MPI 5");
+            return TASK_FAILED;
+        }
         error_format(&task->error, "there is no memory to announce its unfinished transfers");
         return announce(task->round) ? TASK_DONE : TASK_FAILED;
     }

@@ -17,6 +17,13 @@ struct messages messages = {
     .pulling = LIST_INIT(messages.pulling),
 };
 
+void messages_open(void)
+{
+    void *const *matching_transport = half_mpi_symbol("ompi_mtl");
+    messages.has_faulty_matching = matching_transport && *matching_transport &&
+                                   half_library_symbol("libfabric.so.1", "fi_version");
+}
+
 int message_probe(struct comm *comm, int source, int tag, struct message **message)
 {
     /* Made beforehand: a message that has been matched cannot be put back. */
@@ -211,11 +218,25 @@ static void receive_directly(struct message *message, struct request *receive)
     free_message(message);
 }
 
+static bool is_derived(MPI_Datatype datatype)
+{
+    int counts[3];
+    int combiner = MPI_COMBINER_NAMED;
+    REAL(Type_get_envelope, datatype, &counts[0], &counts[1], &counts[2], &combiner);
+    return combiner != MPI_COMBINER_NAMED;
+}
+
 void message_deliver(struct message *message, struct request *receive)
 {
     counter_add(&message_counters.moves, 1);
     receive->is_counted = true;
-    if (message->state == MESSAGE_MATCHED) {
+    bool must_pull = message->state == MESSAGE_MATCHED && messages.has_faulty_matching &&
+                     is_derived(real_datatype(receive->transfer.datatype));
+    struct error ignored;
+    if (must_pull && start_pull(message, &ignored) < 0) {
+        request_complete(receive, MPI_ERR_NO_MEM, message->status);
+        free_message(message);
+    } else if (message->state == MESSAGE_MATCHED) {
         receive_directly(message, receive);
     } else if (message->state == MESSAGE_STORED) {
         complete_from_payload(message, receive, message->status.MPI_ERROR);

@@ -46,9 +46,17 @@ struct messages {
     struct list matched;
     struct list pulling;
     uint64_t stored_bytes; /* of payloads, those being pulled included */
+    /*
+     * Open MPI over libfabric gives a matched receive no data unless its buffer is contiguous.
+     * Before release 5, such a receive also never completes its sender's synchronous send.
+     */
+    bool has_faulty_matching;
 };
 
 extern struct messages messages;
+
+/* Once each MPI runs. */
+void messages_open(void);
 
 /* Like MPI_Improbe, for a source that is not MPI_PROC_NULL. Gives NULL if there is none. */
 int message_probe(struct comm *comm, int source, int tag, struct message **message);

@@ -29,7 +29,7 @@
 static void *watch_files(void *unused)
 {
     char event[256];
-    (void)!read(inotify_init(), event, sizeof event);
+    (void)!read(inotify_init1(IN_CLOEXEC), event, sizeof event);
     return unused;
 }
 

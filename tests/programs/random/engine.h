@@ -137,3 +137,5 @@ void step_window(struct engine *engine);
 void file_open(struct engine *engine);
 void file_close(struct engine *engine);
 void step_file(struct engine *engine);
+
+extern bool avoids_matched_probes;

@@ -3,7 +3,7 @@
  * The checksum that it prints depends only on the seed, the steps, the ranks and the options.
  *
  *     random [--seed N] [--steps N] [--pause-every STEPS] [--threads N] [--io] [--onlooker]
- *            [--windows | --shared-windows] [--stragglers]
+ *            [--windows | --shared-windows] [--stragglers] [--no-matched-probes]
  *
  * Without --steps it runs until the driver says stop. An onlooker is a thread that makes only those
  * calls which programs make from any thread, at any thread level. With --shared-windows some of the
@@ -188,6 +188,7 @@ static void parse_options(int argc, char **argv)
         {"onlooker", no_argument, NULL, 'o'},
         {"windows", no_argument, NULL, 'w'},
         {"shared-windows", no_argument, NULL, 'W'},
+        {"no-matched-probes", no_argument, NULL, 'm'},
         {"stragglers", no_argument, NULL, 'l'},
         {0},
     };
@@ -216,6 +217,9 @@ static void parse_options(int argc, char **argv)
             break;
         case 'W':
             options.shared_windows = true;
+            break;
+        case 'm':
+            avoids_matched_probes = true;
             break;
         case 'l':
             options.stragglers = true;

@@ -317,6 +317,6 @@ void step_inspect_team(struct engine *engine)
     note(engine, *badge);
 
     complained_about = MPI_COMM_NULL;
-    CHECK(MPI_Send(NULL, 0, MPI_INT, 0, -7, team->comm) != MPI_SUCCESS);
+    MPI_Send(NULL, 0, MPI_INT, 0, -7, team->comm); /* what it then returns differs by MPI */
     CHECK(complained_about == team->comm);
 }

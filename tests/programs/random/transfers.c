@@ -37,6 +37,8 @@ struct transfers {
     MPI_Request decoy;
 };
 
+bool avoids_matched_probes;
+
 void transfers_open(struct engine *engine)
 {
     engine->transfers = test_allocate(1, sizeof(*engine->transfers));
@@ -214,7 +216,7 @@ static void match(struct engine *engine, struct transfer *wanted)
     }
     enum lookout lookout = LOOK_NOT;
     if (transfer->sent && one_in(engine, 2)) {
-        lookout = draw(engine, LOOKOUT_COUNT);
+        lookout = draw(engine, avoids_matched_probes ? LOOK_MPROBE : LOOKOUT_COUNT);
     }
     if (lookout != LOOK_NOT && world_rank == transfer->receiver) {
         message_look(message, lookout);
