@@ -33,8 +33,7 @@ static bool free_for_good(struct comm *comm)
 {
     struct message *message;
     int result;
-    while ((result = message_probe(comm, MPI_ANY_SOURCE, MPI_ANY_TAG, &message)) == MPI_SUCCESS &&
-           message) {
+    while ((result = message_take_any(comm, &message)) == MPI_SUCCESS && message) {
         message_discard(message);
     }
     if (result == MPI_ERR_NO_MEM) {

@@ -77,9 +77,9 @@ def test_buffers_that_are_freed_and_allocated_again(machines, mpi, run_over):
 
 
 @FABRICS
-def test_the_random_program(machines, cluster, mpi, run_over, request):
+def test_the_random_program(machines, cluster, mpi, fabric, run_over, request):
     pauses = Pauses(machines.directory / f"pauses-{request.node.callspec.id}")
-    command = ["random", "--seed", 11]
+    command = ["random", "--seed", 11, *["--simple-matching"] * (fabric is LIBFABRIC)]
     run = run_over(command, pauses.environment).start()
     for _ in range(2):
         job = run.job

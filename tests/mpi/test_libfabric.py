@@ -1,38 +1,50 @@
-"""Open MPI over libfabric, whose matched receives are faulty. A drain is made of them."""
-
-from contextlib import contextmanager
+"""Open MPI over libfabric, whose matched receives are faulty. A drain must make none."""
 
 import pytest
 
 from harness.pauses import Pauses
+from restart.run import Run
 
 HOSTS = {"n1": 1, "n2": 1}
 LIBFABRIC = {"OMPI_MCA_pml": "cm", "OMPI_MCA_mtl": "ofi", "OMPI_MCA_btl": "self",
              "OMPI_MCA_opal_common_ofi_provider_include": "tcp"}
+SYNCHRONOUS = """
+import os
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+if world.rank == 0:
+    request = world.Issend(b"x", 1)
+    print("sent", flush=True)
+    while not request.Test():
+        pass
+    print("complete" if os.path.exists("go") else "too early")
+else:
+    while not os.path.exists("go"):
+        world.Iprobe()
+    world.Recv(bytearray(1), 0)
+"""
 
 
-@contextmanager
-def random_program(cluster, mpi, *options):
-    """Afterwards it must end as it does on the bare MPI, over another network."""
+@pytest.mark.mpis("openmpi", "openmpi5")
+def test_rounds_and_a_restart(cluster, mpi, scale):
     pauses = Pauses(cluster.directory / "pauses")
-    command = ["random", "--seed", 11, *options]
-    job = cluster.launch(mpi, command, hosts=HOSTS, env={**LIBFABRIC, **pauses.environment})
-    yield job.wait_running()
+    command = ["random", "--seed", 11, "--simple-matching"]
+    run = Run(cluster, mpi, command, env={**LIBFABRIC, **pauses.environment}).start()
+    for _ in range(2):
+        reports = run.job.storm("--quiesce-only", rounds=scale(20, 500))
+        assert any(report["drained_messages"] for report in reports)
+        run.cycle()
     pauses.stop()
-    output = job.finish()
-    bare = cluster.launch(mpi, [*command, "--steps", output.split()[1]], hosts=HOSTS, bare=True)
+    output = run.job.finish()
+    bare = cluster.launch(mpi, [*command, "--steps", output.split()[1]], bare=True)
     assert output == bare.finish()
 
 
-@pytest.mark.mpis("openmpi5")
-def test_derived_datatypes_get_their_data(cluster, mpi, scale):
-    with random_program(cluster, mpi) as job:
-        assert any(report["drained_messages"] for report in job.storm(rounds=scale(20, 500)))
-
-
 @pytest.mark.mpis("openmpi")
-def test_a_round_does_not_strand_a_synchronous_send(cluster, mpi, scale):
-    with random_program(cluster, mpi, "--no-matched-probes") as job:
-        errors = [job.ckptctl("trigger").stderr for _ in range(scale(30, 500))]
-    assert any(errors)
-    assert all("cannot drain over libfabric" in error for error in errors if error)
+def test_a_round_leaves_a_synchronous_send_alone(cluster, mpi):
+    job = cluster.launch(mpi, ["/usr/bin/python3", "-c", SYNCHRONOUS], hosts=HOSTS, name="sender",
+                         env=LIBFABRIC)
+    job.wait_for_output("sent")
+    assert "cannot be drained with Open MPI over" in job.trigger(outcome="failed")["error"]
+    (cluster.directory / "go").touch()
+    assert "complete" in job.finish()

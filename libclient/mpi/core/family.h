@@ -21,8 +21,6 @@ typedef uintptr_t handle_t;
 #define FAMILY_FOLLOWS_MPICH_ERRORS false
 /* See collectives/group_collective.h. */
 #define FAMILY_MEETS_IN_PUBLIC true
-/* See requests/message.h. */
-#define FAMILY_FORGETS_MATCHED_SYNCHRONOUS (OMPI_MAJOR_VERSION < 5)
 /* On one node it lets a program use the windows that it has allocated outside any epoch. */
 #define FAMILY_CHECKS_ALL_EPOCHS false
 #define FAMILY_BAD_ASSERTION MPI_ERR_ASSERT
@@ -77,7 +75,6 @@ static inline void status_truncate(MPI_Status *status, uint64_t bytes)
  */
 #define FAMILY_FOLLOWS_MPICH_ERRORS true
 #define FAMILY_MEETS_IN_PUBLIC false
-#define FAMILY_FORGETS_MATCHED_SYNCHRONOUS false
 #define FAMILY_CHECKS_ALL_EPOCHS true
 #define FAMILY_BAD_ASSERTION MPI_ERR_ARG
 
@@ -127,7 +124,6 @@ static inline void status_truncate(MPI_Status *status, uint64_t bytes)
 #define FAMILY_DELETES_WORLD_ATTRIBUTES true
 #define FAMILY_FOLLOWS_MPICH_ERRORS true
 #define FAMILY_MEETS_IN_PUBLIC false
-#define FAMILY_FORGETS_MATCHED_SYNCHRONOUS false
 #define FAMILY_CHECKS_ALL_EPOCHS true
 #define FAMILY_BAD_ASSERTION MPI_ERR_ARG
 

@@ -108,33 +108,6 @@ bool drain_is_needless(const struct delegated_task *task)
            !drain.has_bad_limit && !(task->saving && files_use_shared_positions());
 }
 
-static int take_envelopes(uint64_t quota, struct error *error)
-{
-    int budget = MOST_PROBES_PER_TURN;
-    LIST_FOR_EACH (link, &comms.tracked) {
-        struct comm *comm = CONTAINER_OF(link, struct comm, link);
-        while (!comm->is_unborn && budget > 0 && counter_read(&message_counters.received) < quota) {
-            struct message *message;
-            int result = stash_reserve(comm)
-                             ? message_probe(comm, MPI_ANY_SOURCE, MPI_ANY_TAG, &message)
-                             : MPI_ERR_NO_MEM;
-            if (result == MPI_ERR_NO_MEM) {
-                return NO_MEMORY(error, "to stash a message");
-            }
-            if (result != MPI_SUCCESS) {
-                return FAIL(error, EIO, "could not probe %s: the MPI gave error %d",
-                            comm->counter.name, result);
-            }
-            if (!message) {
-                break;
-            }
-            stash_add(message);
-            budget--;
-        }
-    }
-    return 0;
-}
-
 /* Messages past the limit stay with the MPI, and are received from there. */
 static int check_limit(struct error *error)
 {
@@ -147,6 +120,34 @@ static int check_limit(struct error *error)
                     "would have to stash %s of messages in flight, and its limit is %s; raise "
                     "that with CKPTD_STASH_LIMIT",
                     size_format(bytes).text, size_format(drain.limit_bytes).text);
+    }
+    return 0;
+}
+
+static int take_envelopes(uint64_t quota, struct error *error)
+{
+    int budget = MOST_PROBES_PER_TURN;
+    LIST_FOR_EACH (link, &comms.tracked) {
+        struct comm *comm = CONTAINER_OF(link, struct comm, link);
+        while (!comm->is_unborn && budget > 0 && counter_read(&message_counters.received) < quota) {
+            struct message *message;
+            int result = stash_reserve(comm) ? message_take_any(comm, &message) : MPI_ERR_NO_MEM;
+            if (result == MPI_ERR_NO_MEM) {
+                return NO_MEMORY(error, "to stash a message");
+            }
+            if (result != MPI_SUCCESS) {
+                return FAIL(error, EIO, "could not probe %s: the MPI gave error %d",
+                            comm->counter.name, result);
+            }
+            if (!message) {
+                break;
+            }
+            stash_add(message);
+            budget--;
+            if (message->payload && messages.stored_bytes > drain.limit_bytes) {
+                return check_limit(error);
+            }
+        }
     }
     return 0;
 }
@@ -187,9 +188,10 @@ static int pull(const struct delegated_task *task, struct error *error)
     return result;
 }
 
-static bool would_strand_a_send(void)
+/* The pull would complete it, before the receiver could say that it only holds the message. */
+static bool would_complete_a_send_early(void)
 {
-    if (!FAMILY_FORGETS_MATCHED_SYNCHRONOUS || !messages.has_faulty_matching) {
+    if (!messages.has_faulty_matching) {
         return false;
     }
     requests_poll_all();
@@ -211,9 +213,9 @@ enum task_state drain_advance(struct delegated_task *task)
         return TASK_PENDING;
     }
     if (task->kind == TASK_ANNOUNCE) {
-        if (would_strand_a_send()) {
-            error_format(&task->error, "has a synchronous send under way, which Open MPI 4 cannot "
-                                       "drain over libfabric; try again, or use Open MPI 5");
+        if (would_complete_a_send_early()) {
+            error_format(&task->error, "has a synchronous send under way, which cannot be drained "
+                                       "with Open MPI over libfabric; try again");
             return TASK_FAILED;
         }
         error_format(&task->error, "there is no memory to announce its unfinished transfers");

@@ -24,34 +24,80 @@ void messages_open(void)
                                    half_library_symbol("libfabric.so.1", "fi_version");
 }
 
-int message_probe(struct comm *comm, int source, int tag, struct message **message)
+/* Made beforehand: a message that has been matched cannot be put back. */
+static struct message *spare;
+
+static bool reserve(void)
 {
-    /* Made beforehand: a message that has been matched cannot be put back. */
-    static struct message *spare;
-    *message = NULL;
     spare = spare ? spare : try_alloc(1, sizeof *spare);
-    if (!spare) {
-        return MPI_ERR_NO_MEM;
-    }
-    int found = 0;
-    MPI_Message real;
-    MPI_Status status = STATUS_EMPTY;
-    int result = REAL(Improbe, source, tag, comm->object.real.comm, &found, &real, &status);
-    if (result != MPI_SUCCESS || !found) {
-        return result;
-    }
-    *message = spare;
+    return spare != NULL;
+}
+
+static struct message *count_in(struct comm *comm, MPI_Status status, struct list *list)
+{
+    struct message *message = spare;
     spare = NULL;
-    (*message)->comm = comm;
-    (*message)->status = status;
-    (*message)->real = real;
-    list_append(&messages.matched, &(*message)->link);
+    message->comm = comm;
+    message->status = status;
+    list_append(list, &message->link);
 
     int sender = comm_world_rank(comm, status.MPI_SOURCE);
     if (sender >= 0) {
         message_counters_add_receive(sender);
     }
     message_counters_hold(status_bytes(&status));
+    return message;
+}
+
+int message_probe(struct comm *comm, int source, int tag, struct message **message)
+{
+    *message = NULL;
+    if (!reserve()) {
+        return MPI_ERR_NO_MEM;
+    }
+    int found = 0;
+    MPI_Message real;
+    MPI_Status status = STATUS_EMPTY;
+    int result = REAL(Improbe, source, tag, comm->object.real.comm, &found, &real, &status);
+    if (result == MPI_SUCCESS && found) {
+        *message = count_in(comm, status, &messages.matched);
+        (*message)->real = real;
+    }
+    return result;
+}
+
+int message_take_any(struct comm *comm, struct message **message)
+{
+    if (!messages.has_faulty_matching) {
+        return message_probe(comm, MPI_ANY_SOURCE, MPI_ANY_TAG, message);
+    }
+    *message = NULL;
+    int found = 0;
+    MPI_Status status = STATUS_EMPTY;
+    MPI_Comm real = comm->object.real.comm;
+    int result = REAL(Iprobe, MPI_ANY_SOURCE, MPI_ANY_TAG, real, &found, &status);
+    if (result != MPI_SUCCESS || !found) {
+        return result;
+    }
+    uint64_t bytes = status_bytes(&status);
+    void *payload = reserve() ? malloc(bytes ? bytes : 1) : NULL;
+    if (!payload) {
+        return MPI_ERR_NO_MEM;
+    }
+    MPI_Request pull;
+    struct span span = span_of((MPI_Count)bytes, PREDEFINED(MPI_PACKED));
+    result = REAL(Irecv, payload, span.count, span.datatype, status.MPI_SOURCE, status.MPI_TAG,
+                  real, &pull);
+    span_release(span);
+    if (result != MPI_SUCCESS) {
+        free(payload);
+        return result;
+    }
+    *message = count_in(comm, status, &messages.pulling);
+    (*message)->state = MESSAGE_PULLING;
+    (*message)->pull = pull;
+    (*message)->payload = payload;
+    messages.stored_bytes += bytes;
     return MPI_SUCCESS;
 }
 
@@ -218,25 +264,11 @@ static void receive_directly(struct message *message, struct request *receive)
     free_message(message);
 }
 
-static bool is_derived(MPI_Datatype datatype)
-{
-    int counts[3];
-    int combiner = MPI_COMBINER_NAMED;
-    REAL(Type_get_envelope, datatype, &counts[0], &counts[1], &counts[2], &combiner);
-    return combiner != MPI_COMBINER_NAMED;
-}
-
 void message_deliver(struct message *message, struct request *receive)
 {
     counter_add(&message_counters.moves, 1);
     receive->is_counted = true;
-    bool must_pull = message->state == MESSAGE_MATCHED && messages.has_faulty_matching &&
-                     is_derived(real_datatype(receive->transfer.datatype));
-    struct error ignored;
-    if (must_pull && start_pull(message, &ignored) < 0) {
-        request_complete(receive, MPI_ERR_NO_MEM, message->status);
-        free_message(message);
-    } else if (message->state == MESSAGE_MATCHED) {
+    if (message->state == MESSAGE_MATCHED) {
         receive_directly(message, receive);
     } else if (message->state == MESSAGE_STORED) {
         complete_from_payload(message, receive, message->status.MPI_ERROR);

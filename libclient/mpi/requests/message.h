@@ -47,8 +47,8 @@ struct messages {
     struct list pulling;
     uint64_t stored_bytes; /* of payloads, those being pulled included */
     /*
-     * Open MPI over libfabric gives a matched receive no data unless its buffer is contiguous.
-     * Before release 5, such a receive also never completes its sender's synchronous send.
+     * Over libfabric, Open MPI's matched receives can lose their message, or leave its sender
+     * waiting. So there the layer makes none that the program has not asked for.
      */
     bool has_faulty_matching;
 };
@@ -60,6 +60,8 @@ void messages_open(void);
 
 /* Like MPI_Improbe, for a source that is not MPI_PROC_NULL. Gives NULL if there is none. */
 int message_probe(struct comm *comm, int source, int tag, struct message **message);
+/* The next of any source and tag, for the layer itself. With faulty matching its pull begins. */
+int message_take_any(struct comm *comm, struct message **message);
 
 /* One that an earlier run saved. Its sender has not counted it, so neither does this. NULL if there
  * is no memory. */

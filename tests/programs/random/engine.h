@@ -138,4 +138,4 @@ void file_open(struct engine *engine);
 void file_close(struct engine *engine);
 void step_file(struct engine *engine);
 
-extern bool avoids_matched_probes;
+extern bool has_simple_matching;

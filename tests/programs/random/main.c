@@ -3,12 +3,12 @@
  * The checksum that it prints depends only on the seed, the steps, the ranks and the options.
  *
  *     random [--seed N] [--steps N] [--pause-every STEPS] [--threads N] [--io] [--onlooker]
- *            [--windows | --shared-windows] [--stragglers] [--no-matched-probes]
+ *            [--windows | --shared-windows] [--stragglers] [--simple-matching]
  *
  * Without --steps it runs until the driver says stop. An onlooker is a thread that makes only those
  * calls which programs make from any thread, at any thread level. With --shared-windows some of the
  * windows are shared ones, so all ranks must be on one node. With --stragglers, ranks often come
- * late to a collective.
+ * late to a collective. With --simple-matching there are no matched probes or synchronous sends.
  */
 #include "tests/programs/random/engine.h"
 #include "tests/programs/support/pause.h"
@@ -188,7 +188,7 @@ static void parse_options(int argc, char **argv)
         {"onlooker", no_argument, NULL, 'o'},
         {"windows", no_argument, NULL, 'w'},
         {"shared-windows", no_argument, NULL, 'W'},
-        {"no-matched-probes", no_argument, NULL, 'm'},
+        {"simple-matching", no_argument, NULL, 'm'},
         {"stragglers", no_argument, NULL, 'l'},
         {0},
     };
@@ -219,7 +219,7 @@ static void parse_options(int argc, char **argv)
             options.shared_windows = true;
             break;
         case 'm':
-            avoids_matched_probes = true;
+            has_simple_matching = true;
             break;
         case 'l':
             options.stragglers = true;

@@ -152,6 +152,9 @@ static int take_any(struct engine *engine, int tag, int seed)
 /* Synchronous sends and a nonblocking barrier. A send that completes early loses its message. */
 void step_sparse_exchange(struct engine *engine)
 {
+    if (has_simple_matching) {
+        return;
+    }
     int seed = draw(engine, MAX_SEED);
     int tag = 10000 + (int)(engine->step % 10000);
     int *values = payload_new(seed + world_rank, NOTE_INTS);

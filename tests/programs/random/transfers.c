@@ -37,7 +37,7 @@ struct transfers {
     MPI_Request decoy;
 };
 
-bool avoids_matched_probes;
+bool has_simple_matching;
 
 void transfers_open(struct engine *engine)
 {
@@ -131,7 +131,8 @@ static void send_one(struct engine *engine, struct transfer *transfer)
     /* Nothing may be pending when an intercommunicator is freed: see dissolve(). */
     bool may_linger = !team_is_inter(transfer->team);
     message->mode = draw(engine, MODE_COUNT);
-    if ((message->mode == MODE_READY && !transfer->posted) ||
+    if ((message->mode == MODE_SYNCHRONOUS && has_simple_matching) ||
+        (message->mode == MODE_READY && !transfer->posted) ||
         (message->mode == MODE_BUFFERED && (message->count > MAX_BUFFERED_INTS || !may_linger))) {
         message->mode = MODE_STANDARD;
     }
@@ -216,7 +217,7 @@ static void match(struct engine *engine, struct transfer *wanted)
     }
     enum lookout lookout = LOOK_NOT;
     if (transfer->sent && one_in(engine, 2)) {
-        lookout = draw(engine, avoids_matched_probes ? LOOK_MPROBE : LOOKOUT_COUNT);
+        lookout = draw(engine, has_simple_matching ? LOOK_MPROBE : LOOKOUT_COUNT);
     }
     if (lookout != LOOK_NOT && world_rank == transfer->receiver) {
         message_look(message, lookout);
