@@ -18,6 +18,8 @@ SMALL_STATE = "max,la57=off,pku=off,mpx=off"
 RSH = LAB_DIR / "rsh.py"
 MPI_SETTINGS = {
     "OMPI_MCA_plm_rsh_agent": RSH,
+    "HYDRA_LAUNCHER_EXEC": RSH,
+    "HYDRA_IFACE": "eth0",
     "PRTE_MCA_plm_ssh_agent": RSH,
     "PRTE_MCA_oob_tcp_if_include": "eth0",
     "OMPI_MCA_btl_tcp_if_include": "eth0",

@@ -21,14 +21,19 @@ UCX = {
 }
 LIBFABRIC = {
     "OMPI_MCA_pml": "cm", "OMPI_MCA_mtl": "ofi", "OMPI_MCA_btl": "self", "FI_UNIVERSE_SIZE": 4,
-    "OMPI_MCA_opal_common_ofi_provider_include": "verbs;ofi_rxm", "FI_OFI_RXM_SAR_LIMIT": 1,
+    "OMPI_MCA_opal_common_ofi_provider_include": "verbs;ofi_rxm",
 }
+MPICH_LIBFABRIC = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "verbs;ofi_rxm",
+                   "FI_UNIVERSE_SIZE": 4}
 # Debian's Open MPI has UCX 1.13, and the other a recent one.
-FABRICS = pytest.mark.parametrize("mpi, fabric", [
-    pytest.param("openmpi", UCX, id="old_ucx"),
-    pytest.param("openmpi5", UCX, id="new_ucx"),
-    pytest.param("openmpi5", LIBFABRIC, id="libfabric"),
-], indirect=["mpi"])
+OVER_UCX = [pytest.param("openmpi", UCX, id="old_ucx"), pytest.param("openmpi5", UCX, id="new_ucx")]
+OPEN_MPI_OVER_LIBFABRIC = pytest.param("openmpi5", LIBFABRIC, id="libfabric")
+# Debian's MPICH lacks it, so this takes --as-mpich.
+MPICH_OVER_LIBFABRIC = pytest.param("mpich", MPICH_LIBFABRIC, id="mpich_libfabric")
+
+
+def over(*fabrics):
+    return pytest.mark.parametrize("mpi, fabric", fabrics, indirect=["mpi"])
 
 
 @pytest.fixture
@@ -38,6 +43,7 @@ def run_over(machines, mpi, fabric, request):
     folder = machines.directory / name
     folder.mkdir()
     exported = [word for item in fabric.items() for word in ("-x", "{}={}".format(*item))]
+    exported *= mpi.family == "openmpi"  # Hydra passes on all variables
     runs = []
 
     def make(command, variables=()):
@@ -62,7 +68,7 @@ def pinned_kib(run):
     return int(re.search(r"VmPin:\s+(\d+)", status.stdout)[1])
 
 
-@FABRICS
+@over(*OVER_UCX, OPEN_MPI_OVER_LIBFABRIC, MPICH_OVER_LIBFABRIC)
 def test_buffers_that_are_freed_and_allocated_again(machines, mpi, run_over):
     run = run_over(["restart-buffers"]).start().check()
     pinned_at_first = pinned_kib(run)
@@ -76,10 +82,11 @@ def test_buffers_that_are_freed_and_allocated_again(machines, mpi, run_over):
     run.finish()
 
 
-@FABRICS
-def test_the_random_program(machines, cluster, mpi, fabric, run_over, request):
+# Open MPI hangs in it over libfabric, with or without ckptd.
+@over(*OVER_UCX, MPICH_OVER_LIBFABRIC)
+def test_the_random_program(machines, cluster, mpi, run_over, request):
     pauses = Pauses(machines.directory / f"pauses-{request.node.callspec.id}")
-    command = ["random", "--seed", 11, *["--simple-matching"] * (fabric is LIBFABRIC)]
+    command = ["random", "--seed", 11]
     run = run_over(command, pauses.environment).start()
     for _ in range(2):
         job = run.job

@@ -14,7 +14,7 @@ release_packages=(
 lab_machines() {
   count_required "build" build_with_tests
   run_pytest "emulated machines" --lab --numprocesses 0 --ignore tests/lab/test_arm.py \
-    --ignore tests/lab/test_releases.py "$@"
+    --ignore tests/lab/test_releases.py -k "not mpich_libfabric" "$@"
 }
 
 lab_arm() {
@@ -36,6 +36,8 @@ lab_mpis() {
   # It comes without headers here, so MPICH's programs and layer run on it.
   run_pytest "Intel MPI" "${mpi_tests[@]}" --build-dir=build-mpis --as-mpich=mpich43 \
     --runtime="$(conda_prefix impi impi_rt)" "$@"
+  run_pytest "MPICH over libfabric" --lab --numprocesses 0 tests/lab/test_rdma.py \
+    --build-dir=build-mpis --as-mpich=mpich43 "$@"
   conda_prefix mpich42 mpich=4.2 >/dev/null
   run_pytest "releases of MPICH" --lab tests/lab/test_releases.py --build-dir=build-mpis "$@"
 }

@@ -5,7 +5,8 @@ import re
 from interface import Function, Interface, Parameter
 from recipes import array_length
 
-ONLY_IN_C = r"T_.*|.*_(c2f|f2c|c2f08|f082c)|X_Query_.*|Session_set_info"
+# The large-count forms are only in mpi_f08, whose bindings call the C functions.
+ONLY_IN_C = r"T_.*|.*_(c|c2f|f2c|c2f08|f082c|toint|fromint)|X_Query_.*|Session_set_info"
 BY_HAND = {
     "Comm_spawn", "Comm_spawn_multiple", "Info_get", "Info_get_string", "Session_get_nth_pset",
 }
@@ -45,6 +46,9 @@ def special_calls() -> dict[str, str]:
         calls[f"{prefix}_create_keyval"] = (
             f"fortran_create_keyval($name, OBJECT_{kind}, LANGUAGE_FORTRAN, $0, $1, $2,"
             " *(MPI_Aint *)$3)")
+    for prefix in ("Comm", "Session"):
+        calls[f"{prefix}_detach_buffer"] = (
+            f"((void)$1, PMPI_{prefix}_detach_buffer($0, &(void *){{NULL}}, $2))")
     for prefix in ("Comm", "File", "Session", "Win"):
         calls[f"{prefix}_create_errhandler"] = (
             f"fortran_create_errhandler($name, OBJECT_{prefix.upper()}, $0, $1)")
@@ -179,9 +183,9 @@ class Binding:
 
     def shift_indices(self) -> None:
         names = [parameter.name for parameter in self.function.parameters]
-        if self.function.member in ("Waitany", "Testany"):
+        if self.function.member in ("Waitany", "Testany", "Request_get_status_any"):
             self.after.append(f"indices_to_fortran({names[2]}, 1);")
-        elif self.function.member in ("Waitsome", "Testsome"):
+        elif self.function.member in ("Waitsome", "Testsome", "Request_get_status_some"):
             self.after += ["if (result == MPI_SUCCESS || result == MPI_ERR_IN_STATUS) {",
                            f"    indices_to_fortran({names[3]}, *{names[2]});", "}"]
 
@@ -193,7 +197,7 @@ class Binding:
         elif self.function.member == "Pcontrol":
             statements = [f"{call};"]
         else:
-            self.declarations.append("MPI_Fint *error")
+            self.declarations.append("MPI_Fint *ierror")
             if self.allocated:
                 lack = f'fortran_lacks_memory("{self.function.name}")'
                 call = f"{' && '.join(self.allocated)} ? {call} : {lack}"
@@ -201,7 +205,7 @@ class Binding:
             if self.on_success:
                 statements += ["if (result == MPI_SUCCESS) {",
                                *(f"    {text}" for text in self.on_success), "}"]
-            statements.append("result_to_fortran(result, error);")
+            statements.append("result_to_fortran(result, ierror);")
         body = "".join(f"    {statement}\n" for statement in statements)
         return f"EXPORTED {self.result} {symbol}({self.parameter_list()})\n{{\n{body}}}\n"
 

@@ -232,7 +232,9 @@ int main(int argc, char **argv)
         }
         MPI_Allreduce(&(int){asked_to_stop}, &stops, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     }
-    CHECK(dlopen("$ORIGIN/../libyield.so", RTLD_NOW | RTLD_LOCAL));
+    if (!dlopen("$ORIGIN/../libyield.so", RTLD_NOW | RTLD_LOCAL)) {
+        CHECK_FAIL("%s", dlerror());
+    }
     MPI_Finalize();
     return 0;
 }
