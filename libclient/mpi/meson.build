@@ -135,6 +135,7 @@ foreach mpi : mpis
       # bind lazily, because that would happen on the wrong half's thread pointer.
       link_args: [
         '-Wl,--push-state,--no-as-needed,' + mpi['library'] + ',--pop-state',
+        mpi['more_link_args'],
         '-Wl,-z,now',
         '-Wl,-Bsymbolic-functions',
       ],

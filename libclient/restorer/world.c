@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "libclient/platform/interpose.h"
 #include "libclient/platform/library_path.h"
 
 #define MPICH_COMM_WORLD 0x44000000
@@ -20,6 +21,8 @@
 
 typedef uintptr_t handle;
 
+void __cxa_finalize(void *object); /* NOLINT(bugprone-reserved-identifier): libc's */
+
 static struct {
     int (*init_thread)(int *, char ***, int, int *);
     int (*comm_rank)(handle, int *);
@@ -27,16 +30,48 @@ static struct {
     int (*allreduce)(const void *, void *, int, handle, handle, handle);
     int (*allgather)(const void *, int, handle, void *, int, handle, handle);
     int (*finalize)(void);
-    void *library; /* NULL for a program without MPI, which is a world of one */
+    void *library;     /* NULL for a program without MPI, which is a world of one */
+    void *exit_object; /* by which libc knows the library's exit handlers */
     handle world;
     handle int64;
     handle maximum;
 } mpi;
 
-void *world_symbol(const char *name)
+static void *find_symbol(const char *name)
 {
     void *symbol = dlsym(mpi.library, name);
     return symbol ? symbol : dlsym(RTLD_DEFAULT, name);
+}
+
+/* atexit() comes through here. */
+INTERPOSE(int, __cxa_atexit, (void (*function)(void *), void *argument, void *object))
+{
+    Dl_info handler;
+    Dl_info library;
+    if (mpi.finalize && dladdr(function, &handler) && dladdr(mpi.finalize, &library) &&
+        handler.dli_fbase == library.dli_fbase) {
+        mpi.exit_object = object;
+    }
+    return NEXT(__cxa_atexit)(function, argument, object);
+}
+
+/*
+ * Later MPICHs take leave of their launcher only as the process exits, and it ends the job if they
+ * do not. But the process will exit through the program's libc.
+ */
+static int finalize_for_good(void)
+{
+    int result = mpi.finalize();
+    if (mpi.exit_object) {
+        __cxa_finalize(mpi.exit_object);
+    }
+    return result;
+}
+
+void *world_symbol(const char *name)
+{
+    bool is_finalize = strcmp(name, "PMPI_Finalize") == 0 || strcmp(name, "MPI_Finalize") == 0;
+    return is_finalize && mpi.finalize ? (void *)finalize_for_good : find_symbol(name);
 }
 
 /* A library of MPICH's own interface may have that function too. */
@@ -85,7 +120,7 @@ int world_load(const Store__Manifest *manifest, const struct moves *moves, struc
     mpi.comm_size = world_symbol("PMPI_Comm_size");
     mpi.allreduce = world_symbol("PMPI_Allreduce");
     mpi.allgather = world_symbol("PMPI_Allgather");
-    mpi.finalize = world_symbol("PMPI_Finalize");
+    mpi.finalize = find_symbol("PMPI_Finalize");
     mpi.world = find_handle("ompi_mpi_comm_world", MPICH_COMM_WORLD, STANDARD_COMM_WORLD);
     mpi.int64 = find_handle("ompi_mpi_int64_t", MPICH_INT64_T, STANDARD_INT64_T);
     mpi.maximum = find_handle("ompi_mpi_op_max", MPICH_MAX, STANDARD_MAX);

@@ -60,6 +60,7 @@ class Mpi:
             "OMPI_MCA_pml": "ob1",
             "OMPI_MCA_btl": "^ofi,openib,uct",
             "OMPI_MCA_osc": "^ucx",
+            "OMPI_MCA_btl_tcp_if_include": "eth0",  # Open MPI 6 finds no way by itself
             # Open MPI 5's collectives between nodes gather in the wrong order when a communicator's
             # ranks are shuffled.
             "OMPI_MCA_coll": "^han",
@@ -91,10 +92,11 @@ class Build:
     def stand_in_for_mpich(self, name, runtime=None):
         """Leaves only that MPI, where tests ask for MPICH. `runtime` is another's prefix."""
         mpi = self.mpis[name]
-        variables = {}
+        # Over UCX, later MPICHs hang now and then between fake nodes, with or without ckptd.
+        variables = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
         if runtime:
             mpi = replace(mpi, launcher_path=Path(runtime, "bin", "mpiexec"))
-            variables = {"LD_LIBRARY_PATH": Path(runtime, "lib"), "I_MPI_ROOT": runtime,
+            variables |= {"LD_LIBRARY_PATH": Path(runtime, "lib"), "I_MPI_ROOT": runtime,
                          "I_MPI_HYDRA_BOOTSTRAP": "rsh", "I_MPI_PIN": "off",
                          "I_MPI_HYDRA_BOOTSTRAP_EXEC": HARNESS_DIR / "cluster-rsh"}
         lines = (SOURCE_DIR / "tests" / "lab" / "bare-faults.txt").read_text().splitlines()

@@ -19,7 +19,9 @@ PLACES_THAT_ALLOW_ANOTHER_ROUND = {
     "polling", "spoiling", "MPI_Ssend", "MPI_Recv", "MPI_Probe", "MPI_Mprobe", "MPI_Barrier",
 }
 # Open MPI 5's launcher says this when its remote shell is quicker than it.
-LAUNCHER_NOISE = re.compile(r"^.* plm:ssh: Warning: setpgid.*\n", re.MULTILINE)
+# That of 6 complains of the name that the harness has for a setting.
+LAUNCHER_NOISE = re.compile(r"^.* plm:ssh: Warning: setpgid.*\n|^-+\nA deprecated MCA(.*\n)+?-+\n",
+                            re.MULTILINE)
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def symbols(library, kinds):
 def fortran_libraries(mpi):
     """The one for mpif.h, and the one for mpi_f08, which in MPICH is the same."""
     needed = output_of("ldd", mpi.program(program(mpi, "mpi_f08")))
-    return [re.search(rf"lib(mpichfort|mpi_{name})\S* => (\S+)", needed)[2]
+    return [re.search(rf"lib(mpichfort|mpifort|mpi_{name})\S* => (\S+)", needed)[2]
             for name in ("mpifh", "usempif08")]
 
 

@@ -154,6 +154,7 @@ def compile_input(mpi, wrapper, name, directory, *flags):
     program = directory / Path(name).stem
     compiler = mpi.mpicc.with_name(mpi.mpicc.name.replace("mpicc", wrapper))
     compilers = {"OMPI_CC": "gcc", "OMPI_CXX": "g++", "OMPI_FC": "gfortran"}
+    compilers |= {name.replace("OMPI", "MPICH"): value for name, value in compilers.items()}
     subprocess.run([compiler, "-O1", INPUTS / name, "-o", program, *flags], check=True,
                    cwd=directory, env={**os.environ, **compilers})
     return program

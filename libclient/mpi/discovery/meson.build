@@ -3,6 +3,7 @@
 #   family   "openmpi", "mpich", or "abi" for the standard ABI as MPICH implements it
 #   mpicc    the wrapper's path
 #   library  the path of its C library
+#   more_link_args  for what else of it a program needs
 #   headers  a dependency that only compiles against it
 #   dep      a dependency that links it too
 
@@ -31,6 +32,7 @@ foreach candidate : wanted
   include_args = []
   library_dirs = []
   library_name = ''
+  more_link_args = []
   shown = run_command(candidate['mpicc'], '-show', check: false)
   if shown.returncode() != 0
     # Cray's wrapper, which is called cc.
@@ -44,6 +46,9 @@ foreach candidate : wanted
       include_args += word
     elif word.startswith('-L')
       library_dirs += word.substring(2)
+    elif word == '-lopen_mpi'
+      # Open MPI 6 keeps its predefined handles there.
+      more_link_args += word
     elif word in ['-lmpi', '-lmpich', '-lmpi_abi'] or '_'.join(word.split('_')[0], word.split('_').get(1, '')) in cray_libraries
       library_name = 'lib' + word.substring(2) + '.so'
     endif
@@ -83,10 +88,11 @@ foreach candidate : wanted
     'mpicc': candidate['mpicc'],
     'library': library,
     'include_args': include_args,
+    'more_link_args': ['-L' + fs.parent(library), more_link_args],
     'headers': headers,
     'dep': declare_dependency(
       dependencies: headers,
-      link_args: [library, '-Wl,-rpath,' + fs.parent(library)],
+      link_args: [library, '-L' + fs.parent(library), more_link_args, '-Wl,-rpath,' + fs.parent(library)],
     ),
   }
 endforeach

@@ -303,7 +303,8 @@ int errhandler_leave_and_raise(const char *outer, int code, enum object_kind kin
     gate_leave(outer);
     carry_out(verdict);
     /* As MPICH does, or its bindings would see the error and call the handler again. */
-    bool is_spent = FAMILY_FOLLOWS_MPICH_ERRORS && verdict.handler.language == LANGUAGE_CXX &&
-                    verdict.handler.function;
+    enum language language = verdict.handler.language;
+    bool is_spent = FAMILY_FOLLOWS_MPICH_ERRORS && verdict.handler.function &&
+                    (language == LANGUAGE_CXX || language == LANGUAGE_CLOSURE);
     return is_spent ? MPI_SUCCESS : code;
 }

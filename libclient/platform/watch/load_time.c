@@ -8,8 +8,9 @@
 #include "common/text.h"
 
 static const char *const prefixes[] = {
-    "libcxi", "libfabric", "libmpi.", "libmpi_", "libmpich", "libopen-pal", "libpals",  "libpmi",
-    "libpsm", "libucm",    "libucp",  "libucs",  "libuct",   "libucx",      "libxpmem",
+    "libcxi",      "libfabric", "libmpi.", "libmpi_",  "libmpich", "libopen-pal",
+    "libopen_mpi", "libpals",   "libpmi",  "libpsm",   "libucm",   "libucp",
+    "libucs",      "libuct",    "libucx",  "libxpmem",
 };
 
 static atomic_bool is_over;

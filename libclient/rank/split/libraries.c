@@ -11,8 +11,8 @@
 
 /* What programs link, and Open MPI's plug-ins. Their dependencies are found from these. */
 static const char *const mpi_prefixes[] = {
-    "libmpi.",   "libmpi_",     "libmpich",    "libmpifort",
-    "libmpicxx", "libopen-pal", "libopen-rte", "mca_",
+    "libmpi.",     "libmpi_",     "libmpich",    "libmpifort", "libmpicxx",
+    "libopen-pal", "libopen-rte", "libopen_mpi", "mca_",
 };
 
 struct library {

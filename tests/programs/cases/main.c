@@ -57,9 +57,6 @@ static bool is_left_out(const char *name)
     const char *list = getenv("TEST_LEFT_OUT");
     char entry[128];
     snprintf(entry, sizeof entry, ",%s,", name);
-    if (list && world_rank == 0) {
-        fprintf(stderr, "%s %s\n", strstr(list, entry) ? "leaving out" : "running", name);
-    }
     return list && strstr(list, entry);
 }
 

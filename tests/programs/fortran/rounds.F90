@@ -230,7 +230,7 @@ contains
     CHECK(first == 10)
     call MPI_Op_free(op, error)
     call MPI_Send(first, 1, MPI_INTEGER, 0, -7, comm, error)
-    CHECK(error /= MPI_SUCCESS .and. errors_handled == 1)
+    CHECK(errors_handled == 1)
     call MPI_Comm_dup(comm, copy, error)
     call MPI_Comm_get_attr(copy, key, value, found, error)
     CHECK(found .and. value == 105)

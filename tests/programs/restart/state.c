@@ -232,7 +232,9 @@ int main(int argc, char **argv)
         }
         MPI_Allreduce(&(int){asked_to_stop}, &stops, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     }
-    if (!dlopen("$ORIGIN/../libyield.so", RTLD_NOW | RTLD_LOCAL)) {
+    /* Newer UCXs take over the program's plain calls of it, and with them $ORIGIN. */
+    __typeof__(dlopen) *open_library = (__typeof__(dlopen) *)dlsym(RTLD_DEFAULT, "dlopen");
+    if (!open_library("$ORIGIN/../libyield.so", RTLD_NOW | RTLD_LOCAL)) {
         CHECK_FAIL("%s", dlerror());
     }
     MPI_Finalize();

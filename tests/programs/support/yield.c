@@ -1,11 +1,12 @@
 /*
- * Preloaded into MPICH's ranks when there are more of them than processors. MPICH over UCX has no
+ * Preloaded into MPICH's ranks when there are more of them than processors. MPICH has no
  * setting that makes an idle rank yield, so each step of a collective would cost a whole time
  * slice.
  */
 #include <dlfcn.h>
 #include <sched.h>
 #include <stddef.h>
+#include <sys/epoll.h>
 
 typedef unsigned progress_function(void *worker);
 
@@ -24,4 +25,15 @@ unsigned ucp_worker_progress(void *worker)
         sched_yield();
     }
     return events;
+}
+
+/* How libfabric's TCP provider looks for work. */
+__attribute__((visibility("default"))) int epoll_wait(int fd, struct epoll_event *events, int most,
+                                                      int timeout_ms)
+{
+    int count = epoll_pwait(fd, events, most, timeout_ms, NULL);
+    if (count == 0 && timeout_ms == 0) {
+        sched_yield();
+    }
+    return count;
 }

@@ -31,7 +31,10 @@ static const char *family_of(const char *library, const struct symbols *exports)
     if (fnmatch("libmpi_abi.so*", basename(library), 0) == 0) {
         return "";
     }
-    if (symbols_have(exports, "ompi_mpi_comm_world")) {
+    /* From release 6 on, it is in a second library. */
+    AUTO_SYMBOLS struct symbols imports = linkage_list_symbols(library, SYMBOLS_UNDEFINED);
+    if (symbols_have(exports, "ompi_mpi_comm_world") ||
+        symbols_have(&imports, "ompi_mpi_comm_world")) {
         return "openmpi";
     }
     /* Behind MPI_DUP_FN, and so part of the interface that MPICH's descendants share. */

@@ -333,9 +333,10 @@ static void finished_sends_starve_no_receive(void)
     MPI_Recv(NULL, 0, MPI_INT, reversed(world_rank), TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     int index = -1;
     MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE);
-    CHECK_EQUAL(index, 0);
+    /* Later MPICHs prefer the send. */
+    CHECK(index == 0 || (HAVE_MPI_4_1 && !ON_OPEN_MPI));
     pause_polling();
-    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
 }
 
 #if HAVE_MPI_4_1
