@@ -221,7 +221,7 @@ static long number_on_stack(const ucontext_t *context, const long *numbers, size
         PUSH_BYTE = 0x6a,
         PUSH_WORD = 0x68,
         REACH_BYTES = 64,
-        DEPTH_WORDS = 10,
+        DEPTH_WORDS = 16,
     };
     const uintptr_t *stack = (const uintptr_t *)context_stack(context);
     for (size_t depth = 0; depth < DEPTH_WORDS; depth++) {

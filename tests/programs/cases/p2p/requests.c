@@ -336,7 +336,7 @@ static void finished_sends_starve_no_receive(void)
     /* Later MPICHs prefer the send. */
     CHECK(index == 0 || (HAVE_MPI_4_1 && !ON_OPEN_MPI));
     pause_polling();
-    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    MPI_Wait(&requests[1 - index], MPI_STATUS_IGNORE);
 }
 
 #if HAVE_MPI_4_1
