@@ -133,6 +133,7 @@ def read_interface(compiler: list[str], library: str) -> Interface:
     names = sorted(prototypes.keys() & exports)
     return Interface(
         functions=[parse_function(prototypes[name], exports) for name in names],
-        predefined_objects=sorted(objects & exports),
+        # Open MPI 6 keeps them in a library beneath this one.
+        predefined_objects=sorted(objects),
         pointer_constants=[name for name in POINTER_CONSTANTS if name in exports],
     )

@@ -222,7 +222,9 @@ class Wrapper:
     def emit_number(self) -> None:
         parameter = self.function.parameters[0]
         name, member = parameter.name, self.function.member
-        if member.endswith(("_c2f", "_toint")):
+        gives_number = member.endswith(("_c2f", "_toint"))
+        handle_type = parameter.type if gives_number else self.function.result
+        if gives_number:
             is_ours = f"handle_is_virtual(HANDLE({name}))"
             ours = f"handle_to_number(HANDLE({name}))"
             theirs = f"REAL({member}, ({parameter.type})predefined_real(HANDLE({name})))"
@@ -230,7 +232,10 @@ class Wrapper:
             is_ours = f"number_is_virtual({name})"
             ours = f"number_to_handle({name})"
             theirs = f"predefined_virtual(HANDLE(REAL({member}, {name})))"
-        self.add(f"result = ({self.function.result})({is_ours} ? {ours} : {theirs});")
+        converted = f"{is_ours} ? {ours} : {theirs}"
+        # Where a handle is an integer, the header's macros and the bindings do not convert it.
+        value = f"sizeof({handle_type}) == sizeof(int) ? HANDLE({name}) : HANDLE({converted})"
+        self.add(f"result = ({self.function.result})({value});")
 
     def null_checks(self) -> list[Parameter]:
         """The pointers that a function written by hand may rely on."""

@@ -49,9 +49,7 @@ static void end_watching(MPI_Comm comm)
 /* Checks that the call failed and that a handler heard of it once. Returns the class. */
 static int failure(const char *what, int code)
 {
-    if (code == MPI_SUCCESS && HAVE_MPI_4_1 && !ON_OPEN_MPI) {
-        code = handled.code; /* later MPICHs forget it once the handler has run */
-    }
+    code = unforgotten(code, handled.code);
     if (code == MPI_SUCCESS || handled.calls != 1) {
         CHECK_FAIL("%s returned %d after %d calls of the handler", what, code, handled.calls);
     }

@@ -121,14 +121,15 @@ static void shared_position(void)
 static struct {
     int calls;
     MPI_File file;
+    int code;
 } handled;
 
 // NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature
 static void note_file_error(MPI_File *file, int *code, ...)
 {
-    (void)code;
     handled.calls++;
     handled.file = *file;
+    handled.code = *code;
 }
 
 static void file_errors(void)
@@ -146,7 +147,7 @@ static void file_errors(void)
     MPI_Errhandler_free(&handler);
     pause_polling();
     code = MPI_File_write_at(file, 0, path, -1, MPI_INT, MPI_STATUS_IGNORE);
-    CHECK(record_error("MPI_File_write_at", code) != MPI_SUCCESS);
+    CHECK(record_error("MPI_File_write_at", unforgotten(code, handled.code)) != MPI_SUCCESS);
     CHECK(handled.calls == 1 && handled.file == file);
     CHECK(MPI_File_f2c(MPI_File_c2f(file)) == file);
     MPI_File_close(&file);

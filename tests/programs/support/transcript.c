@@ -2,6 +2,7 @@
 #include "tests/programs/support/transcript.h"
 
 #include "tests/programs/support/check.h"
+#include "tests/programs/support/features.h"
 #include "tests/programs/support/pause.h"
 
 #include <limits.h>
@@ -65,4 +66,9 @@ void transcript_write(void)
         CHECK(fclose(file) == 0);
     }
     free(text);
+}
+
+int unforgotten(int returned, int handled)
+{
+    return returned == MPI_SUCCESS && HAVE_MPI_4_1 && !ON_OPEN_MPI ? handled : returned;
 }

@@ -15,5 +15,9 @@ void record_status(const char *what, const MPI_Status *status, MPI_Datatype type
 /* Records the class of an error code, and returns it. */
 int record_error(const char *what, int code);
 
+/* Later MPICHs return success once the program's handler has run. This is then what it was given.
+ */
+int unforgotten(int returned, int handled);
+
 /* Writes transcript.RANK in TEST_DIRECTORY, or to standard output when there is no driver. */
 void transcript_write(void);

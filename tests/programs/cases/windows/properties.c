@@ -302,12 +302,13 @@ static int count_deletion(MPI_Win window, int key, void *value, void *extra)
 }
 
 static MPI_Win complained_about;
+static int complaint;
 
 // NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature
 static void note_complaint(MPI_Win *window, int *code, ...)
 {
-    (void)code;
     complained_about = *window;
+    complaint = *code;
 }
 
 static void label(MPI_Win window, int key, int *deletions)
@@ -353,7 +354,8 @@ static void check_labels(const struct test_window *window)
     CHECK(MPI_Win_f2c(MPI_Win_c2f(handle)) == handle);
 
     complained_about = MPI_WIN_NULL;
-    record_error("a lock on no member", MPI_Win_lock(MPI_LOCK_SHARED, CASE_RANKS, 0, handle));
+    int code = MPI_Win_lock(MPI_LOCK_SHARED, CASE_RANKS, 0, handle);
+    record_error("a lock on no member", unforgotten(code, complaint));
     CHECK(complained_about == handle);
 }
 
