@@ -47,7 +47,8 @@ struct lower_half {
     intptr_t tls_mark_offset;
     /*
      * Unless this is NULL, it must be called before memory loses its pages, since the MPI may cache
-     * registrations. It is safe on any thread pointer, and in a signal handler.
+     * registrations. It is safe on any thread pointer, and in a signal handler. The caller blocks
+     * all signals.
      */
     void (*note_release)(uintptr_t start, size_t size);
 };

@@ -11,7 +11,11 @@
 #include "config.h"
 
 /* For a function that returns with another thread pointer, and so with another stack canary. */
+#if __has_attribute(no_stack_protector)
 #define SWITCHES_TLS __attribute__((no_stack_protector, noinline))
+#else /* before GCC 11 */
+#define SWITCHES_TLS __attribute__((optimize("no-stack-protector"), noinline))
+#endif
 
 #ifdef CKPTD_MACHINE_PRIMITIVES
 

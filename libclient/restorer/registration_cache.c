@@ -1,7 +1,6 @@
 #include "libclient/restorer/registration_cache.h"
 
 #include <dlfcn.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -39,10 +38,6 @@ static SWITCHES_TLS void note_release(uintptr_t start, size_t size)
     if (machine_syscall(SYS_getpid, 0, 0, 0, 0) != visit.pid) {
         return;
     }
-    /* So that no handler runs down here, and no image is taken meanwhile. */
-    uint64_t all = UINT64_MAX;
-    uint64_t blocked = 0;
-    machine_syscall(SYS_rt_sigprocmask, SIG_SETMASK, (long)&all, (long)&blocked, sizeof all);
     while (atomic_flag_test_and_set(&visit.busy)) {
         machine_syscall(SYS_sched_yield, 0, 0, 0, 0);
     }
@@ -51,7 +46,6 @@ static SWITCHES_TLS void note_release(uintptr_t start, size_t size)
     releases_announce(start, size);
     machine_set_thread_pointer(own, visit.switches_directly);
     atomic_flag_clear(&visit.busy);
-    machine_syscall(SYS_rt_sigprocmask, SIG_SETMASK, (long)&blocked, 0, sizeof blocked);
 }
 
 bool registration_cache_allow(struct lower_half *lower)

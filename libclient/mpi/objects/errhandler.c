@@ -304,7 +304,7 @@ int errhandler_leave_and_raise(const char *outer, int code, enum object_kind kin
     carry_out(verdict);
     /* As MPICH does, or its bindings would see the error and call the handler again. */
     enum language language = verdict.handler.language;
-    bool is_spent = FAMILY_FOLLOWS_MPICH_ERRORS && verdict.handler.function &&
-                    (language == LANGUAGE_CXX || language == LANGUAGE_CLOSURE);
-    return is_spent ? MPI_SUCCESS : code;
+    bool is_bindings = language == LANGUAGE_CXX || language == LANGUAGE_CLOSURE;
+    return is_bindings && verdict.handler.function && FAMILY_FOLLOWS_MPICH_ERRORS ? MPI_SUCCESS
+                                                                                  : code;
 }

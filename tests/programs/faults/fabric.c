@@ -45,10 +45,10 @@ static __attribute__((constructor)) void start(void)
     }
 }
 
-static void map_device(void)
+static void map_device(const char *path)
 {
     static bool has_mapped;
-    int fd = has_mapped ? -1 : open(getenv("TEST_DEVICE"), O_RDONLY | O_CLOEXEC);
+    int fd = has_mapped ? -1 : open(path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0 && lseek(fd, 0, SEEK_END) > 0) {
         has_mapped =
             syscall(SYS_mmap, NULL, 1L, (long)PROT_READ, (long)MAP_SHARED, (long)fd, 0L) != -1;
@@ -82,8 +82,9 @@ EXPORTED int sched_yield(void)
     Dl_info caller;
     bool is_mpi = dladdr(__builtin_return_address(0), &caller) &&
                   (strstr(caller.dli_fname, "libmpi.") || strstr(caller.dli_fname, "libopen-pal"));
-    if (is_mpi && getenv("TEST_DEVICE")) {
-        map_device();
+    const char *device = getenv("TEST_DEVICE");
+    if (is_mpi && device) {
+        map_device(device);
     }
     if (is_mpi && getenv("TEST_PINS")) {
         pin_page();
@@ -91,10 +92,12 @@ EXPORTED int sched_yield(void)
     return (int)syscall(SYS_sched_yield);
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved
 EXPORTED int munmap(void *start, size_t size)
 {
-    if ((uintptr_t)start % 2 == 1 && getenv("TEST_RELEASES")) {
-        int fd = open(getenv("TEST_RELEASES"), O_WRONLY | O_APPEND | O_CREAT, 0600);
+    const char *log = getenv("TEST_RELEASES");
+    if ((uintptr_t)start % 2 == 1 && log) {
+        int fd = open(log, O_WRONLY | O_APPEND | O_CREAT, 0600);
         dprintf(fd, "%p %zu\n", start, size);
         close(fd);
     }

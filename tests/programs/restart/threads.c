@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -96,6 +97,18 @@ static void allocate(uint64_t count)
     usleep(500);
 }
 
+/* After a restart each of these visits the lower half, where no capture may find the thread. */
+static void drop_pages(uint64_t count)
+{
+    (void)count;
+    char *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int i = 0; i < 1000; i++) {
+        CHECK_EQUAL(madvise(page, 1, MADV_DONTNEED), 0);
+    }
+    CHECK_EQUAL(munmap(page, 1), 0);
+    usleep(100);
+}
+
 static void read_clock(uint64_t count)
 {
     (void)count;
@@ -152,6 +165,7 @@ static struct worker workers[] = {
     {.name = "holder", .step = hold_locks},
     {.name = "contender", .step = hold_locks},
     {.name = "sleeper", .step = sleep_in_every_way},
+    {.name = "dropper", .step = drop_pages},
     {.name = "spawner", .step = spawn},
     {.name = "allocator", .step = allocate, .takes_ticks = true},
     {.name = "reallocator", .step = allocate, .takes_ticks = true},

@@ -28,6 +28,7 @@ unsigned ucp_worker_progress(void *worker)
 }
 
 /* How libfabric's TCP provider looks for work. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved
 __attribute__((visibility("default"))) int epoll_wait(int fd, struct epoll_event *events, int most,
                                                       int timeout_ms)
 {

@@ -30,7 +30,8 @@ static enum exit_status run(const struct arguments *arguments)
         if (launch_rank() != 0) {
             return EXIT_DONE;
         }
-        launcher = outer = outer_launch_adopt();
+        outer = outer_launch_adopt();
+        launcher = outer;
         if (!launcher) {
             return usage_error(&doctor_command, "the launcher is on another host than rank 0: "
                                                 "put it last, as in `ckptctl doctor -- srun -N 2`");

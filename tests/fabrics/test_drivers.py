@@ -5,8 +5,7 @@ import re
 import pytest
 
 from harness import wait_until
-
-from .run import ONE_NODE, Run
+from restart.run import ONE_NODE, Run
 
 pytestmark = pytest.mark.mpis("openmpi")
 WAYS = {"free", "munmap", "madvise", "mmap", "mremap", "shmdt", "brk"}
