@@ -155,6 +155,7 @@ def compile_input(mpi, wrapper, name, directory, *flags):
     compiler = mpi.mpicc.with_name(mpi.mpicc.name.replace("mpicc", wrapper))
     compilers = {"OMPI_CC": "gcc", "OMPI_CXX": "g++", "OMPI_FC": "gfortran"}
     compilers |= {name.replace("OMPI", "MPICH"): value for name, value in compilers.items()}
-    subprocess.run([compiler, "-O1", INPUTS / name, "-o", program, *flags], check=True,
+    rpath = f"-Wl,-rpath,{mpi.mpicc.parent.parent / 'lib'}"  # not every wrapper adds it
+    subprocess.run([compiler, "-O1", INPUTS / name, "-o", program, rpath, *flags], check=True,
                    cwd=directory, env={**os.environ, **compilers})
     return program

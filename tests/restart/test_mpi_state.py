@@ -85,6 +85,8 @@ def test_images_do_not_grow_over_the_generations(cluster, mpi, scale):
 
 @pytest.mark.mpis("openmpi", "mpich")
 def test_the_old_cxx_bindings_cannot_tell(cluster, mpi, tmp_path):
+    if mpi.mpicc.name == "mpicc_abi":
+        pytest.skip("the standard ABI has none")
     program = compile_input(mpi, "mpicxx", "bindings.cpp", tmp_path)
     run = Run(cluster, mpi, [program]).start()
     run.job.wait_for_output("throws")

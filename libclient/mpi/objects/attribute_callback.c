@@ -6,6 +6,9 @@
 #include "libclient/mpi/objects/comm.h"
 #include "libclient/mpi/objects/window.h"
 
+/* In the standard ABI, MPI_COMM_DUP_FN and its like are a number that cannot be called. */
+#define STANDARD_DUP_FN ((any_function *)1)
+
 /* The numbers are INTEGERs or addresses, by the key's language. */
 typedef void fortran_copy(MPI_Fint *owner, MPI_Fint *keyval, void *extra_state, void *value,
                           void *copy, MPI_Fint *is_wanted, MPI_Fint *result);
@@ -64,6 +67,10 @@ int keyval_call_copy(const struct keyval *keyval, handle_t owner, enum language 
                      intptr_t *value, bool *is_wanted)
 {
     if (!keyval->copy) {
+        return MPI_SUCCESS;
+    }
+    if (keyval->copy == STANDARD_DUP_FN) {
+        *is_wanted = true;
         return MPI_SUCCESS;
     }
     int flag = 0;

@@ -294,7 +294,9 @@ static void check(void)
 
 int main(int argc, char **argv)
 {
-    level = (int)test_number(argv[1]);
+    const int levels[] = {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED,
+                          MPI_THREAD_MULTIPLE};
+    level = levels[test_number(argv[1])];
     tick_us = argc > 2 ? (long)test_number(argv[2]) : tick_us;
     /* First, so that the MPI's threads take none. */
     sigset_t all;
