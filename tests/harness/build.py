@@ -32,6 +32,8 @@ class Mpi:
     def launch_command(self, hosts):
         """The launcher and its options, for a map from node to count of ranks."""
         placement = ",".join(f"{node}:{count}" for node, count in hosts.items())
+        if self.family == "mpich" and len(hosts) == 1:  # Intel's launcher misreads a lone count
+            placement, = hosts
         host_option = "-hosts" if self.family == "mpich" else "--host"
         return [self.launcher, host_option, placement, "-n", sum(hosts.values())]
 
@@ -96,9 +98,16 @@ class Build:
         variables = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
         if runtime:
             mpi = replace(mpi, launcher_path=Path(runtime, "bin", "mpiexec"))
-            variables |= {"LD_LIBRARY_PATH": Path(runtime, "lib"), "I_MPI_ROOT": runtime,
-                         "I_MPI_HYDRA_BOOTSTRAP": "rsh", "I_MPI_PIN": "off",
-                         "I_MPI_HYDRA_BOOTSTRAP_EXEC": HARNESS_DIR / "cluster-rsh"}
+            variables |= {
+                "LD_LIBRARY_PATH": Path(runtime, "lib"),
+                "I_MPI_ROOT": runtime,
+                "I_MPI_PIN": "off",
+                "I_MPI_HYDRA_BOOTSTRAP": "rsh",
+                "I_MPI_HYDRA_BOOTSTRAP_EXEC": HARNESS_DIR / "cluster-rsh",
+                # So that a large send waits for its receive, as some cases need.
+                "I_MPI_FABRICS": "ofi",
+                "FI_TCP_MAX_SAVED_SIZE": "65536",
+            }
         lines = (SOURCE_DIR / "tests" / "lab" / "bare-faults.txt").read_text().splitlines()
         faults = [line.split()[0] for line in lines
                   if not line.startswith("#") and Path(runtime or name).name in line.split()[1:]]

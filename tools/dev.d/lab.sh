@@ -33,9 +33,10 @@ lab_mpis() {
   for name in mpich43 mpich5 abi mvapich; do
     run_pytest "$name" "${mpi_tests[@]}" --build-dir=build-mpis --as-mpich="$name" "$@"
   done
-  # It comes without headers here, so MPICH's programs and layer run on it.
+  # It comes without headers or modules here, so MPICH's programs and layer run on it. The bare
+  # library crashes in all the cases of epochs, which leaves nothing to compare with.
   run_pytest "Intel MPI" "${mpi_tests[@]}" --build-dir=build-mpis --as-mpich=mpich43 \
-    --runtime="$(conda_prefix impi impi_rt)" "$@"
+    --runtime="$(conda_prefix impi impi_rt)" -k "not mpi_f08 and not epochs" "$@"
   run_pytest "MPICH over libfabric" --lab --numprocesses 0 tests/lab/test_rdma.py \
     --build-dir=build-mpis --as-mpich=mpich43 "$@"
   conda_prefix mpich42 mpich=4.2 >/dev/null

@@ -52,6 +52,19 @@ DEFINE_ACCESSORS(Comm, MPI_Comm, OBJECT_COMM)
 DEFINE_ACCESSORS(Type, MPI_Datatype, OBJECT_DATATYPE)
 DEFINE_ACCESSORS(Win, MPI_Win, OBJECT_WIN)
 
+/* Intel MPI's bindings call these two. */
+EXPORTED int MPII_Comm_get_attr_fort(MPI_Comm owner, int keyval, void *value, int *found,
+                                     enum mpich_attribute_type type)
+{
+    return MPII_Comm_get_attr(owner, keyval, value, found, type);
+}
+
+/* Such a function takes its arguments as one in C does. */
+EXPORTED void MPII_Op_set_f08(MPI_Op op)
+{
+    (void)op;
+}
+
 EXPORTED void MPII_Keyval_set_proxy(int keyval, mpich_copy_proxy *copy, mpich_delete_proxy *delete)
 {
     const char *outer = call_begin("MPI_Comm_create_keyval");

@@ -234,7 +234,8 @@ class Wrapper:
             theirs = f"predefined_virtual(HANDLE(REAL({member}, {name})))"
         converted = f"{is_ours} ? {ours} : {theirs}"
         # Where a handle is an integer, the header's macros and the bindings do not convert it.
-        value = f"sizeof({handle_type}) == sizeof(int) ? HANDLE({name}) : HANDLE({converted})"
+        stays = f"sizeof({handle_type}) == sizeof(int) && handle_is_virtual(HANDLE({name}))"
+        value = f"{stays} ? HANDLE({name}) : HANDLE({converted})"
         self.add(f"result = ({self.function.result})({value});")
 
     def null_checks(self) -> list[Parameter]:

@@ -214,6 +214,8 @@ static bool protect(const struct arguments *arguments, struct keeper_plan *plan)
 
 static enum exit_status become_rank(const struct keeper_plan *plan)
 {
+    /* A drain must see every envelope, and libfabric's TCP would stop at 64 from each peer. */
+    setenv("FI_TCP_MAX_SAVED", "1000000", 0);
     struct error error;
     if ((plan->store && keeper_start(plan, &error) < 0) ||
         (plan->start.kind == START_RESTORER && start_restorer(&error) < 0)) {

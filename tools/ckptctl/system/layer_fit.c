@@ -1,9 +1,12 @@
 #include "tools/ckptctl/system/layer_fit.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "common/memory.h"
+#include "common/text.h"
 #include "libclient/launch/preloads.h"
 #include "tools/ckptctl/system/linkage.h"
 
@@ -41,17 +44,44 @@ static const char *family_of(const char *library, const struct symbols *exports)
     return symbols_have(exports, "MPIR_Dup_fn") ? "mpich" : "";
 }
 
-/* NULL if there is none. Only those count that are `among` the MPI's own. */
-static const char *find_unwrapped(const struct symbols *wanted, const struct symbols *among,
-                                  const struct symbols *wrapped)
+/* How each of a function's names in Fortran begins: "mpi_send_" for PMPI_Send_c. */
+static void make_fortran_stem(char *stem, size_t size, const char *function)
 {
-    for (size_t i = 0; i < wanted->count; i++) {
-        const char *name = wanted->names[i];
-        if (is_mpi_function(name) && symbols_have(among, name) && !symbols_have(wrapped, name)) {
-            return name;
+    function += *function == 'P';
+    size_t length = strlen(function) - (fnmatch("*_c", function, 0) == 0 ? strlen("_c") : 0);
+    snprintf(stem, size, "%.*s_", (int)length, function);
+    for (char *at = stem; *at; at++) {
+        *at = (char)tolower((unsigned char)*at);
+    }
+}
+
+static bool imports_stem(const char *user, const char *stem)
+{
+    AUTO_SYMBOLS struct symbols imports = linkage_list_symbols(user, SYMBOLS_UNDEFINED);
+    for (size_t i = 0; i < imports.count; i++) {
+        const char *name = imports.names[i];
+        if (text_starts_with(name + (*name == 'p'), stem)) {
+            return true;
         }
     }
-    return NULL;
+    return false;
+}
+
+/* The MPI's Fortran bindings import every function, and call one only if the program does. */
+static bool is_idle_binding(const char *user, const char *function, const char *program,
+                            const struct libraries *libraries)
+{
+    if (!text_starts_with(basename(user), "libmpifort.")) {
+        return false;
+    }
+    char stem[128];
+    make_fortran_stem(stem, sizeof stem, function);
+    AUTO_SYMBOLS struct symbols bindings = linkage_list_symbols(user, SYMBOLS_DEFINED);
+    bool is_idle = symbols_have(&bindings, stem) && !imports_stem(program, stem);
+    for (size_t i = 0; is_idle && i < libraries->count; i++) {
+        is_idle = !imports_stem(libraries->paths[i], stem);
+    }
+    return is_idle;
 }
 
 /* Open MPI's releases differ in ways that no symbol shows, unless they have the same functions. */
@@ -85,10 +115,14 @@ int layer_fit_check(const struct layer *layer, const char *program,
     for (size_t i = 0; i <= libraries->count; i++) {
         const char *user = i < libraries->count ? libraries->paths[i] : program;
         AUTO_SYMBOLS struct symbols imports = linkage_list_symbols(user, SYMBOLS_UNDEFINED);
-        const char *unwrapped = find_unwrapped(&imports, &exports, &wrapped);
-        if (unwrapped) {
-            return FAIL(error, ELIBBAD, "%s calls %s, which the layer for %s lacks", basename(user),
-                        unwrapped, layer->name);
+        for (size_t j = 0; j < imports.count; j++) {
+            const char *name = imports.names[j];
+            bool is_unwrapped = is_mpi_function(name) && symbols_have(&exports, name) &&
+                                !symbols_have(&wrapped, name);
+            if (is_unwrapped && !is_idle_binding(user, name, program, libraries)) {
+                return FAIL(error, ELIBBAD, "%s calls %s, which the layer for %s lacks",
+                            basename(user), name, layer->name);
+            }
         }
     }
     return 0;
