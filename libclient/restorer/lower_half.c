@@ -52,6 +52,28 @@ INTERPOSE(int, pthread_create,
     return failure;
 }
 
+/* A thread of the program's has a descriptor here whose id the kernel does not know. */
+static bool is_borrowed(pthread_t thread)
+{
+    return thread == pthread_self() && lower.version && *glibc_tid(thread) >= FIRST_INVENTED_TID;
+}
+
+INTERPOSE(int, pthread_getaffinity_np, (pthread_t thread, size_t size, cpu_set_t *set))
+{
+    if (is_borrowed(thread)) {
+        return sched_getaffinity(0, size, set) == 0 ? 0 : errno;
+    }
+    return NEXT_OF_VERSION(pthread_getaffinity_np, "GLIBC_2.3.4")(thread, size, set);
+}
+
+INTERPOSE(int, pthread_setaffinity_np, (pthread_t thread, size_t size, const cpu_set_t *set))
+{
+    if (is_borrowed(thread)) {
+        return sched_setaffinity(0, size, set) == 0 ? 0 : errno;
+    }
+    return NEXT_OF_VERSION(pthread_setaffinity_np, "GLIBC_2.3.4")(thread, size, set);
+}
+
 static void block_all_signals(void)
 {
     uint64_t all = UINT64_MAX;
@@ -145,14 +167,9 @@ static void mark_new_libraries(void)
     }
 }
 
-/* Takes the place of libc's mmap(), also for malloc() and for threads' stacks. */
 static void *map_and_mark(void *address, size_t size, int protection, int flags, int fd,
                           off_t offset)
 {
-    /* The MPI may have patched mmap() for the same purpose, and this has taken its place. */
-    if ((flags & MAP_FIXED) && lower.note_release) {
-        releases_announce((uintptr_t)address, size);
-    }
     void *start = mapping_make(address, size, protection, flags, fd, offset);
     if (start != MAP_FAILED) {
         mapping_mark((uintptr_t)start, size);
@@ -160,10 +177,26 @@ static void *map_and_mark(void *address, size_t size, int protection, int flags,
     return start;
 }
 
+/* Takes the place of libc's mmap(), also for malloc() and for threads' stacks. */
+static void *announce_and_map(void *address, size_t size, int protection, int flags, int fd,
+                              off_t offset)
+{
+    /* The MPI may have patched mmap() for the same purpose, and this has taken its place. */
+    if ((flags & MAP_FIXED) && lower.note_release) {
+        releases_announce((uintptr_t)address, size);
+    }
+    return map_and_mark(address, size, protection, flags, fd, offset);
+}
+
 /* Where this is forbidden, some of the MPI's memory ends up in later images, and no worse. */
 static bool redirect_mmap(void)
 {
-    return machine_redirect(dlsym(RTLD_NEXT, "mmap"), map_and_mark);
+    /* UCX goes round libc for some of its own. */
+    void *past_libc = library_symbol("libucm.so.0", "ucm_orig_mmap_syscall");
+    if (past_libc) {
+        machine_redirect(past_libc, map_and_mark);
+    }
+    return machine_redirect(dlsym(RTLD_NEXT, "mmap"), announce_and_map);
 }
 
 static int mark_mapping(const struct mapping *mapping, void *unused)

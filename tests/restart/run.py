@@ -149,13 +149,17 @@ def flip_byte(path, fraction=0.5):
         os.pwrite(file.fileno(), bytes([byte ^ 0x10]), offset)
 
 
+def compiler_environment():
+    compilers = {"OMPI_CC": "gcc", "OMPI_CXX": "g++", "OMPI_FC": "gfortran"}
+    compilers |= {name.replace("OMPI", "MPICH"): value for name, value in compilers.items()}
+    return {**os.environ, **compilers}
+
+
 def compile_input(mpi, wrapper, name, directory, *flags):
     """Builds one of inputs/ with the MPI's mpicc, mpicxx or mpifort. Returns the program."""
     program = directory / Path(name).stem
     compiler = mpi.mpicc.with_name(mpi.mpicc.name.replace("mpicc", wrapper))
-    compilers = {"OMPI_CC": "gcc", "OMPI_CXX": "g++", "OMPI_FC": "gfortran"}
-    compilers |= {name.replace("OMPI", "MPICH"): value for name, value in compilers.items()}
     rpath = f"-Wl,-rpath,{mpi.mpicc.parent.parent / 'lib'}"  # not every wrapper adds it
     subprocess.run([compiler, "-O1", INPUTS / name, "-o", program, rpath, *flags], check=True,
-                   cwd=directory, env={**os.environ, **compilers})
+                   cwd=directory, env=compiler_environment())
     return program

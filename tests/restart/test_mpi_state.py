@@ -1,10 +1,12 @@
 """The programs that test rounds, killed and continued in each situation that they set up."""
 
+import subprocess
+
 import pytest
 
 from harness.pauses import CASE_GROUPS, CASE_RANKS, Pauses, bare_transcripts, wait_until_blocked
 
-from .run import ONE_NODE, Run, compile_input, quickly_on
+from .run import ONE_NODE, Run, compile_input, compiler_environment, quickly_on
 
 # A program can see which ranks share a node.
 TWO_NODES = (("n1", "n2"), ("n3", "n1"), ("n2", "n3"))
@@ -83,10 +85,16 @@ def test_images_do_not_grow_over_the_generations(cluster, mpi, scale):
     assert sizes[-1] - sizes[1] <= 128 << 10
 
 
+def has_cxx_bindings(mpi):
+    header = subprocess.run([mpi.mpicc, "-E", "-x", "c++", "-"], input="#include <mpi.h>", text=True,
+                            capture_output=True, check=True, env=compiler_environment())
+    return "namespace MPI" in header.stdout
+
+
 @pytest.mark.mpis("openmpi", "mpich")
 def test_the_old_cxx_bindings_cannot_tell(cluster, mpi, tmp_path):
-    if mpi.mpicc.name == "mpicc_abi":
-        pytest.skip("the standard ABI has none")
+    if not has_cxx_bindings(mpi):
+        pytest.skip("this MPI has none")
     program = compile_input(mpi, "mpicxx", "bindings.cpp", tmp_path)
     run = Run(cluster, mpi, [program]).start()
     run.job.wait_for_output("throws")

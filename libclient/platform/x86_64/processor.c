@@ -2,7 +2,6 @@
 
 #include <cpuid.h>
 #include <errno.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -193,63 +192,84 @@ long context_restarting_call(const ucontext_t *context)
                : -1;
 }
 
-/* The one of `numbers` that an instruction with this opcode names shortly before `end`, or -1. */
-static long number_named_before(const uint8_t *end, uint8_t opcode, size_t operand_bytes,
-                                size_t reach, const long *numbers, size_t count)
+enum {
+    REACH_BYTES = 24,
+    MOST_FRAME_BYTES = 256,
+};
+
+static long if_among(uint64_t number, const long *numbers, size_t count)
 {
-    for (const uint8_t *at = end - 1 - operand_bytes; at >= end - reach; at--) {
-        uint32_t operand = 0;
-        for (size_t byte = 0; byte < operand_bytes; byte++) {
-            operand |= (uint32_t)at[1 + byte] << (CHAR_BIT * byte);
-        }
-        for (size_t i = 0; *at == opcode && i < count; i++) {
-            if (operand == numbers[i]) {
-                return numbers[i];
-            }
+    for (size_t i = 0; i < count; i++) {
+        if (number == (uint64_t)numbers[i]) {
+            return numbers[i];
         }
     }
     return -1;
 }
 
+/* The one of `numbers` that is moved to %eax shortly before `end`, or -1. */
+static long number_named_before(const uint8_t *end, const long *numbers, size_t count)
+{
+    enum {
+        MOVE_TO_EAX = 0xb8
+    };
+    long number = -1;
+    for (const uint8_t *at = end - 1 - sizeof(uint32_t); number < 0 && at >= end - REACH_BYTES;
+         at--) {
+        uint32_t operand = 0;
+        memcpy(&operand, at + 1, sizeof operand);
+        number = *at == MOVE_TO_EAX ? if_among(operand, numbers, count) : -1;
+    }
+    return number;
+}
+
+/* The word of a frame that is loaded into the register shortly before `end`, or NULL. */
+static const uintptr_t *slot_loaded_before(const uint8_t *end, uint8_t register_code,
+                                           uintptr_t stack, uintptr_t frame)
+{
+    const uint8_t from_stack[] = {0x48, 0x8b, 0x44 | register_code << 3, 0x24};
+    const uint8_t from_frame[] = {0x48, 0x8b, 0x45 | register_code << 3};
+    for (const uint8_t *at = end - sizeof from_stack; at >= end - REACH_BYTES; at--) {
+        if (memcmp(at, from_stack, sizeof from_stack) == 0) {
+            return (const uintptr_t *)(stack + at[sizeof from_stack]);
+        }
+        if (memcmp(at, from_frame, sizeof from_frame) == 0 && frame - stack < MOST_FRAME_BYTES) {
+            return (const uintptr_t *)(frame + at[sizeof from_frame]);
+        }
+    }
+    return NULL;
+}
+
 /*
- * Since 2.41, glibc makes all calls that can be cancelled in one place, and passes the number there
- * on the stack. So it lies just above a return address, and the code before that pushes it.
+ * Since 2.41, glibc makes all calls that can be cancelled in one function, which gets the number on
+ * the stack. It loads that for the call itself, or for a helper that has no frame. The stack cannot
+ * be searched instead, because its padding holds the numbers of earlier calls.
  */
 static long number_on_stack(const ucontext_t *context, const long *numbers, size_t count)
 {
     enum {
-        PUSH_BYTE = 0x6a,
-        PUSH_WORD = 0x68,
-        REACH_BYTES = 64,
-        DEPTH_WORDS = 16,
+        CODE_OF_RAX = 0,
+        CODE_OF_RSI = 6,
     };
-    const uintptr_t *stack = (const uintptr_t *)context_stack(context);
-    for (size_t depth = 0; depth < DEPTH_WORDS; depth++) {
-        if (!glibc_has_code_at(stack[depth]) || !glibc_has_code_at(stack[depth] - REACH_BYTES)) {
-            continue;
-        }
-        const uint8_t *end = (const uint8_t *)stack[depth];
-        for (size_t i = 0; i < count; i++) {
-            bool is_byte = numbers[i] <= INT8_MAX;
-            if (stack[depth + 1] == (uintptr_t)numbers[i] &&
-                number_named_before(end, is_byte ? PUSH_BYTE : PUSH_WORD, is_byte ? 1 : 4,
-                                    REACH_BYTES, &numbers[i], 1) >= 0) {
-                return numbers[i];
-            }
-        }
+    uintptr_t stack = context_stack(context);
+    uintptr_t frame = (uintptr_t)context->uc_mcontext.gregs[REG_RBP];
+    const uint8_t *call =
+        (const uint8_t *)context_instruction(context) - sizeof syscall_instruction;
+    const uintptr_t *slot = slot_loaded_before(call, CODE_OF_RAX, stack, frame);
+    uintptr_t caller = *(const uintptr_t *)stack;
+    if (!slot && glibc_has_code_at(caller) && glibc_has_code_at(caller - REACH_BYTES)) {
+        slot =
+            slot_loaded_before((const uint8_t *)caller, CODE_OF_RSI, stack + sizeof caller, frame);
     }
-    return -1;
+    /* Such an argument lies just above the return address. */
+    return slot && glibc_has_code_at(slot[-1]) ? if_among(*slot, numbers, count) : -1;
 }
 
 long context_guess_call(const ucontext_t *context, const long *numbers, size_t count)
 {
-    enum {
-        MOVE_TO_EAX = 0xb8,
-        REACH_BYTES = 24
-    };
     uintptr_t instruction = context_instruction(context);
     const uint8_t *call = (const uint8_t *)instruction - sizeof syscall_instruction;
-    long number = number_named_before(call, MOVE_TO_EAX, 4, REACH_BYTES, numbers, count);
+    long number = number_named_before(call, numbers, count);
     if (number < 0 && glibc_has_code_at(instruction)) {
         number = number_on_stack(context, numbers, count);
     }

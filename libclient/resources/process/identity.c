@@ -18,8 +18,7 @@
 
 /* Above every id that the kernel gives. */
 #define FIRST_INVENTED_TID (1 << 22)
-/* In glibc's cancellation state. Without it, a signal has been sent whose handler will set it. */
-#define CANCELLED_BIT 8
+#define SIGNAL_OF_CANCELLATION 32
 
 struct identity {
     pid_t kernel_tid; /* zero if that is the one in the descriptor */
@@ -208,18 +207,24 @@ static atomic_int *cancel_state(pthread_t thread)
     return (atomic_int *)(thread + glibc.cancel_state_offset);
 }
 
-/* Cancels a copy, and carries over what that did, unless the thread has moved on meanwhile. */
+/*
+ * Cancels a copy, and carries over what that did, unless the thread has moved on meanwhile. A
+ * signal must not come before the new state, so the copy's goes astray, and is sent again.
+ */
 INTERPOSE(int, pthread_cancel, (pthread_t thread))
 {
-    while (thread != pthread_self() && hidden_tid(thread) != 0) {
+    pid_t tid = 0;
+    while (thread != pthread_self() && (tid = hidden_tid(thread)) != 0) {
         struct stand_in stand_in;
-        pthread_t copy = with_true_tid(thread, &stand_in);
+        pthread_t copy = (pthread_t)memcpy(&stand_in, (const void *)thread, glibc.descriptor_bytes);
+        *glibc_tid(copy) = FIRST_INVENTED_TID;
         int before = *cancel_state(copy);
-        int failure = NEXT(pthread_cancel)(copy);
-        int after = *cancel_state(copy);
-        if (failure || !(after & CANCELLED_BIT) ||
-            atomic_compare_exchange_strong(cancel_state(thread), &before, after)) {
-            return failure;
+        bool has_signalled = NEXT(pthread_cancel)(copy) == ESRCH;
+        if (atomic_compare_exchange_strong(cancel_state(thread), &before, *cancel_state(copy))) {
+            if (has_signalled) {
+                machine_syscall(SYS_tgkill, getpid(), tid, SIGNAL_OF_CANCELLATION, 0);
+            }
+            return 0;
         }
     }
     return NEXT(pthread_cancel)(thread);

@@ -1,5 +1,6 @@
 #include "libclient/resources/process/timers.h"
 
+#include <gnu/libc-version.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -175,6 +176,17 @@ bool timers_describe_signal(siginfo_t *info)
     return false;
 }
 
+/* glibc's handle is the id, or points to a record that has it. */
+static int kernel_id_of(timer_t timer)
+{
+    intptr_t handle = (intptr_t)timer;
+    if (handle < 0) { /* of SIGEV_THREAD */
+        return *(const int *)((uintptr_t)handle << 1);
+    }
+    bool is_record = handle > UINT16_MAX && strverscmp(gnu_get_libc_version(), "2.33") < 0;
+    return is_record ? ((const int *)timer)[1] : (int)handle;
+}
+
 clockid_t timers_clock_of(timer_t timer)
 {
     struct error ignored;
@@ -185,7 +197,7 @@ clockid_t timers_clock_of(timer_t timer)
     clockid_t clock = CLOCK_REALTIME;
     struct posix_timer listed = {0};
     for (char *line = line_reader_next(&reader); line; line = line_reader_next(&reader)) {
-        if (parse_line(line, &listed) && listed.id == (intptr_t)timer) {
+        if (parse_line(line, &listed) && listed.id == kernel_id_of(timer)) {
             clock = listed.clock == OWN_CPU_CLOCK ? CLOCK_PROCESS_CPUTIME_ID : listed.clock;
         }
     }

@@ -5,6 +5,7 @@
 #include <mpi.h>
 #include <poll.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -208,6 +209,27 @@ static void check_clocks(void)
     CHECK(asked_to_stop || (usleep(1000) == 0 && poll(NULL, 0, 1) == 0));
 }
 
+static void post(union sigval semaphore)
+{
+    sem_post(semaphore.sival_ptr);
+}
+
+/* Comes last, since no snapshot can hold such a timer. */
+static void check_timer_with_a_thread(void)
+{
+    static sem_t rung;
+    sem_init(&rung, 0, 0);
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD,
+                             .sigev_notify_function = post,
+                             .sigev_value.sival_ptr = &rung};
+    timer_t threaded;
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &threaded) == 0);
+    uint64_t due_ns = monotonic_ns() + 5 * MS;
+    struct itimerspec soon = {.it_value = {due_ns / (1000 * MS), due_ns % (1000 * MS)}};
+    CHECK(timer_settime(threaded, TIMER_ABSTIME, &soon, NULL) == 0);
+    CHECK(sem_wait(&rung) == 0 && monotonic_ns() >= due_ns && timer_delete(threaded) == 0);
+}
+
 static void say_exit_handler_ran(void)
 {
     printf("rank %d ran its exit handler\n", world_rank);
@@ -231,6 +253,9 @@ int main(int argc, char **argv)
             check_clocks();
         }
         MPI_Allreduce(&(int){asked_to_stop}, &stops, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    }
+    if (argc == 1) {
+        check_timer_with_a_thread();
     }
     /* Newer UCXs take over the program's plain calls of it, and with them $ORIGIN. */
     __typeof__(dlopen) *open_library = (__typeof__(dlopen) *)dlsym(RTLD_DEFAULT, "dlopen");
