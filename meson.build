@@ -59,9 +59,13 @@ top_include = include_directories('.')
 
 pmix_dep = dependency('pmix', include_type: 'system')
 if not cc.has_header('pmix.h', dependencies: pmix_dep)
-  # Debian 11's description of it leaves out where the headers are.
-  pmix_headers = pmix_dep.get_variable('libdir') / 'pmix2/include'
-  pmix_dep = declare_dependency(dependencies: pmix_dep, compile_args: ['-isystem', pmix_headers])
+  # Debian 11's description of it leaves out where it is.
+  pmix_home = pmix_dep.get_variable('libdir') / 'pmix2'
+  pmix_dep = declare_dependency(
+    dependencies: pmix_dep,
+    compile_args: ['-isystem', pmix_home / 'include'],
+    link_args: '-L' + pmix_home / 'lib',
+  )
 endif
 
 subdir('common')
