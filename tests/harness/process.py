@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
+from typing import Optional
 
 # Far above what any healthy step takes on a loaded machine: it only turns a hang into a failure.
 TIMEOUT_S = int(os.environ.get("HARNESS_TIMEOUT_S", 60))
@@ -31,7 +32,7 @@ def _tail(text, limit=6000):
 @dataclass
 class Result:
     command: str
-    returncode: int | None  # None while it runs; negative for a signal
+    returncode: Optional[int]  # None while it runs; negative for a signal
     stdout: str
     stderr: str
 

@@ -11,6 +11,7 @@ from harness.process import wait_until
 
 from .run import LATER_CLOCK, ONE_NODE, Run, compile_input, quickly_on
 
+F_SETPIPE_SZ = 1031  # Python 3.9 lacks it
 THREAD_LEVELS = {"funneled": 1, "multiple": 3}
 
 
@@ -80,7 +81,7 @@ def test_files_match_the_memory(cluster, mpi, tmp_path, options):
 @pytest.mark.mpis("openmpi")
 def test_input_that_is_still_arriving_refuses_the_image(cluster, mpi):
     reading, writing = os.pipe()
-    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 1 << 20)
+    fcntl.fcntl(writing, F_SETPIPE_SZ, 1 << 20)
     with open(writing, "wb") as pipe:
         pipe.write(bytes(1 << 20))
     with open(reading) as large:

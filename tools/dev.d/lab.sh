@@ -6,9 +6,9 @@ readonly restart_tests=(tests/restart/test_{process,mpi_state,ways}.py)
 readonly mpi_tests=(tests/mpi/test_{cases,fortran}.py tests/restart/test_{process,mpi_state}.py)
 
 release_packages=(
-  binutils g++ gcc gfortran hostname iproute2 libc6-dev meson mpich openmpi-bin openssh-client
+  binutils g++ gcc gfortran hostname iproute2 libc6-dev meson openmpi-bin openssh-client
   pkg-config procps protobuf-c-compiler strace python3-{nacl,protobuf,pytest,pytest-xdist}
-  lib{cmocka,event,inih,isal,jansson,mpich,openmpi,pmix,protobuf-c,sodium,systemd,uv1,xxhash,zstd}-dev
+  lib{cmocka,event,inih,isal,jansson,openmpi,pmix,protobuf-c,sodium,systemd,uv1,xxhash,zstd}-dev
 )
 
 lab_machines() {
@@ -53,9 +53,14 @@ lab_release() {
   local suite=$1 root=$cache/$1
   shift
   install_packages debootstrap
-  bootstrap_release "$suite" "${release_packages[@]}"
+  local packages=("${release_packages[@]}")
+  if [[ $suite != bullseye ]]; then # its MPICH is older than the tests' programs need
+    packages+=(mpich libmpich-dev)
+  fi
+  bootstrap_release "$suite" "${packages[@]}"
   if [[ $suite == bullseye ]]; then # its own is too old, and this one is plain Python
     cp --archive /usr/lib/python3/dist-packages/mesonbuild "$root/usr/lib/python3/dist-packages/"
+    set -- -k "not epochs" "$@" # the bare Open MPI 4.1.0 hangs in them
   fi
   mkdir -p build "$root$PWD" "$root/build"
   count_one "Debian $suite" unshare --mount --pid --fork --kill-child tools/dev.d/enter-root "$root" \

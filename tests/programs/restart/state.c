@@ -176,6 +176,9 @@ static void check_process(void)
     /* The writers of the snapshots so far have left no trace. */
     CHECK(child_signals == 0 && wait(NULL) < 0 && errno == ECHILD);
     CHECK_EQUAL(WEXITSTATUS(system("exit 7")), 7);
+    while (child_signals == 0) { /* one of the MPI's threads may have taken it */
+        sched_yield();
+    }
     CHECK_EQUAL(child_signals--, 1);
 
     cpu_set_t cpus;
