@@ -37,6 +37,14 @@ def test_the_readmes_commands_for_a_job(cluster, mpi):
     assert re.search(r"^legs \d+", output, re.MULTILINE)
 
 
+def test_the_module_file(cluster, build):
+    script = ('source /usr/share/modules/init/bash; module use "$0"; module load ckptd; '
+              "command -v ckptctl; pkg-config --variable=libdir ckptclient")
+    modules = build.bin_dir.parent / "share" / "modulefiles"
+    found = cluster.run(["bash", "-ec", script, modules], env={"PATH": "/usr/bin:/bin"}).check()
+    assert found.stdout.splitlines() == [str(build.ckptctl), str(build.lib_dir)]
+
+
 @pytest.mark.soak
 def test_the_readmes_commands_in_a_fresh_clone(cluster, tmp_path):
     cluster.run(["git", "clone", "--quiet", SOURCE_DIR, "clone"]).check()

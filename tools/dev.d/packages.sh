@@ -29,6 +29,7 @@ build_packages=(
 
 test_packages=(
   bindfs
+  environment-modules
   g++
   gfortran
   groff-base
