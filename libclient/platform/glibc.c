@@ -32,6 +32,11 @@ void glibc_give_up_break(void)
     *glibc.cached_break = (void *)UINTPTR_MAX;
 }
 
+bool glibc_has_given_up_break(void)
+{
+    return *glibc.cached_break == (void *)UINTPTR_MAX;
+}
+
 static long call_rseq(int flags)
 {
     long area = (long)machine_thread_pointer() + glibc.rseq_offset;

@@ -60,6 +60,7 @@ bool glibc_is_like_code_at(uintptr_t address);
 
 /* sbrk() fails from now on, and malloc() goes on with mmap(). */
 void glibc_give_up_break(void);
+bool glibc_has_given_up_break(void);
 
 /* Tells the kernel of the calling thread's area for restartable sequences, or has it forgotten. */
 void glibc_register_rseq(void);

@@ -12,9 +12,9 @@ bool machine_sets_thread_pointer_directly(void);
 #define MACHINE_MAX_FEATURES 64
 size_t machine_list_features(const char *names[MACHINE_MAX_FEATURES]);
 
-/* Makes the function at `from` a jump to `to`. No thread may be within so many bytes of its start.
- * False if forbidden. */
-#define MACHINE_REDIRECT_BYTES 16
+/* Makes the function at `from` a jump to `to`. No thread may be within so many bytes of its start,
+ * which also hold any MPI's own such jump. False if forbidden. */
+#define MACHINE_REDIRECT_BYTES 24
 bool machine_redirect(void *from, const void *to);
 
 /* Calls `function` so that its return address lies in no library. NULL if that is forbidden. */
@@ -36,6 +36,8 @@ long context_restarting_call(const ucontext_t *context);
 bool context_call_has_returned(const ucontext_t *context);
 /* The number of the interrupted call, if the code before it names one of these; otherwise -1. */
 long context_guess_call(const ucontext_t *context, const long *numbers, size_t count);
+/* False if the interrupted call is known to have another number. */
+bool context_may_be_call(const ucontext_t *context, long number);
 
 long context_call_argument(const ucontext_t *context, size_t index);
 void context_set_call_argument(ucontext_t *context, size_t index, long value);

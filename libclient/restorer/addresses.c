@@ -26,7 +26,7 @@
 /* Under ulimit -v, addresses count even while they are only reserved. */
 #define MAX_COUNTED_STACK_ROOM (UINT64_C(8) << 20)
 /* The kernel keeps a stack this far from what is below it. */
-#define STACK_GAP_BYTES (UINT64_C(1) << 20)
+#define STACK_GAP_PAGES 256
 #define RESERVATION (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
 struct range {
@@ -51,7 +51,7 @@ static void add_ranges(struct ranges *ranges, const Store__Image *image, bool wi
         most /= 2;
     }
     uint64_t room = image->stack_limit < most ? image->stack_limit : most;
-    room = (room + STACK_GAP_BYTES) & ~(machine_page_bytes() - 1);
+    room = (room + STACK_GAP_PAGES * machine_page_bytes()) & ~(machine_page_bytes() - 1);
     ranges->items =
         must_resize(ranges->items, ranges->count + image->n_mappings, sizeof(struct range));
     for (size_t i = 0; i < image->n_mappings; i++) {

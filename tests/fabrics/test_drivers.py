@@ -8,7 +8,7 @@ from harness import wait_until
 from restart.run import ONE_NODE, Run
 
 pytestmark = pytest.mark.mpis("openmpi")
-WAYS = {"free", "munmap", "madvise", "mmap", "mremap", "shmdt", "brk"}
+WAYS = {"free", "munmap", "madvise", "mmap", "mremap", "shmdt", "shmat", "brk"}
 
 
 def run_on_fabric(cluster, mpi, command, **variables):

@@ -23,6 +23,7 @@ else:
         world.Iprobe()
     world.Recv(bytearray(1), 0)
 """
+LARGE = SYNCHRONOUS.replace('Issend(b"x"', "Isend(bytes(1 << 24)").replace("(1),", "(1 << 24),")
 
 
 @pytest.mark.mpis("openmpi", "openmpi5")
@@ -46,5 +47,16 @@ def test_a_round_leaves_a_synchronous_send_alone(cluster, mpi):
                          env=LIBFABRIC)
     job.wait_for_output("sent")
     assert "cannot be drained with Open MPI over" in job.trigger(outcome="failed")["error"]
+    (cluster.directory / "go").touch()
+    assert "complete" in job.finish()
+
+
+@pytest.mark.mpis("openmpi")
+def test_a_message_past_the_limit_stays_with_the_mpi(cluster, mpi):
+    job = cluster.launch(mpi, ["/usr/bin/python3", "-c", LARGE], hosts=HOSTS, name="sender",
+                         env={**LIBFABRIC, "CKPTD_STASH_LIMIT": "1M"})
+    job.wait_for_output("sent")
+    assert "CKPTD_STASH_LIMIT" in job.trigger(outcome="failed")["error"]
+    assert [rank["held_messages"] for rank in job.status("--ranks")["rank_status"]] == [0, 0]
     (cluster.directory / "go").touch()
     assert "complete" in job.finish()

@@ -55,7 +55,7 @@ def test_the_demo(machines):
     pytest.param(["restart-churn", 40, "sweep"], 1, id="copied"),
 ])
 def test_a_program_continues_twice(machines, command, ranks):
-    run = make_run(machines, command[0], command, ranks=ranks).start().check()
+    run = make_run(machines, command[0], command, ranks=ranks).start().check().suspend_briefly()
     for _ in range(2):
         run.cycle(run_on=run.check).check()
     run.finish()

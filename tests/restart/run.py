@@ -86,6 +86,14 @@ class Run:
         assert self.job.running, repr(self.job.so_far())
         self.job.kill()
 
+    def suspend_briefly(self):
+        """As a batch system may. The kernel then goes on with each sleep under another number."""
+        for rank in self.job.status("--ranks")["rank_status"]:
+            script = ("kill -STOP $0; while grep -q '^State:.[RS]' /proc/$0/task/*/status; do :; done; "
+                      "kill -CONT $0")
+            self.cluster.run(["sh", "-c", script, rank["pid"]], node=rank["host"]).check()
+        return self
+
     def cycle(self, within_s=0.05, run_on=lambda: time.sleep(RUN_ON_S)):
         """Saves at a random moment, lets the job run well past that, kills it, and continues it."""
         time.sleep(random.uniform(0, within_s))

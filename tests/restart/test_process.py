@@ -28,7 +28,7 @@ def test_threads_survive_every_restart(cluster, mpi, scale, level):
 @pytest.mark.parametrize("options", [[], ["--sync"]])
 def test_threads_do_not_notice_captures(cluster, mpi, scale, options):
     run = Run(cluster, mpi, ["restart-threads", 3], options=options).start().check()
-    run.job.storm(rounds=scale(5, 300))
+    run.suspend_briefly().job.storm(rounds=scale(5, 300))
     run.cycle().job.storm(rounds=scale(5, 300))
     run.finish()
 

@@ -109,9 +109,9 @@ bool drain_is_needless(const struct delegated_task *task)
 }
 
 /* Messages past the limit stay with the MPI, and are received from there. */
-static int check_limit(struct error *error)
+static int check_limit(uint64_t more_bytes, struct error *error)
 {
-    uint64_t bytes = messages.stored_bytes;
+    uint64_t bytes = messages.stored_bytes + more_bytes;
     LIST_FOR_EACH (link, &messages.matched) {
         bytes += status_bytes(&CONTAINER_OF(link, struct message, link)->status);
     }
@@ -124,29 +124,67 @@ static int check_limit(struct error *error)
     return 0;
 }
 
+static int fail_for_stray_message(struct error *error)
+{
+    return FAIL(error, ECANCELED, "received a message from a rank that had run on");
+}
+
+static int describe_probe(int result, const struct comm *comm, struct error *error)
+{
+    if (result == MPI_ERR_NO_MEM) {
+        return NO_MEMORY(error, "to stash a message");
+    }
+    if (result != MPI_SUCCESS) {
+        return FAIL(error, EIO, "could not probe %s: the MPI gave error %d", comm->counter.name,
+                    result);
+    }
+    return 0;
+}
+
+/* Its pull begins at once, so what would forbid that is checked first. */
+static int take_plainly(struct comm *comm, struct message **message, struct error *error)
+{
+    int found = 0;
+    MPI_Status status;
+    int probed = message_peek(comm, &found, &status);
+    if (probed != MPI_SUCCESS || !found) {
+        return describe_probe(probed, comm, error);
+    }
+    control_poll_all();
+    int result = control_is_void(drain.round) ? fail_for_stray_message(error)
+                                              : check_limit(status_bytes(&status), error);
+    return result < 0 ? result
+                      : describe_probe(message_take_plainly(comm, status, message), comm, error);
+}
+
+/* Leaves `message` NULL if there is none. */
+static int take_next(struct comm *comm, struct message **message, struct error *error)
+{
+    if (!stash_reserve(comm)) {
+        return describe_probe(MPI_ERR_NO_MEM, comm, error);
+    }
+    if (messages.has_faulty_matching) {
+        return take_plainly(comm, message, error);
+    }
+    return describe_probe(message_take_any(comm, message), comm, error);
+}
+
 static int take_envelopes(uint64_t quota, struct error *error)
 {
     int budget = MOST_PROBES_PER_TURN;
     LIST_FOR_EACH (link, &comms.tracked) {
         struct comm *comm = CONTAINER_OF(link, struct comm, link);
         while (!comm->is_unborn && budget > 0 && counter_read(&message_counters.received) < quota) {
-            struct message *message;
-            int result = stash_reserve(comm) ? message_take_any(comm, &message) : MPI_ERR_NO_MEM;
-            if (result == MPI_ERR_NO_MEM) {
-                return NO_MEMORY(error, "to stash a message");
-            }
-            if (result != MPI_SUCCESS) {
-                return FAIL(error, EIO, "could not probe %s: the MPI gave error %d",
-                            comm->counter.name, result);
+            struct message *message = NULL;
+            int result = take_next(comm, &message, error);
+            if (result < 0) {
+                return result;
             }
             if (!message) {
                 break;
             }
             stash_add(message);
             budget--;
-            if (message->payload && messages.stored_bytes > drain.limit_bytes) {
-                return check_limit(error);
-            }
         }
     }
     return 0;
@@ -163,12 +201,12 @@ static int match(const struct delegated_task *task, struct error *error)
     }
     control_poll_all();
     if (control_is_void(task->round) || counter_read(&message_counters.received) > task->quota) {
-        return FAIL(error, ECANCELED, "received a message from a rank that had run on");
+        return fail_for_stray_message(error);
     }
     if (synchronous_has_lost_notice(task->round)) {
         return NO_MEMORY(error, "to note a synchronous send");
     }
-    result = check_limit(error);
+    result = check_limit(0, error);
     if (result == 0) {
         synchronous_hold_noticed(task->round);
         drain.stage = STAGE_PULLING;

@@ -66,19 +66,14 @@ int message_probe(struct comm *comm, int source, int tag, struct message **messa
     return result;
 }
 
-int message_take_any(struct comm *comm, struct message **message)
+int message_peek(struct comm *comm, int *found, MPI_Status *status)
 {
-    if (!messages.has_faulty_matching) {
-        return message_probe(comm, MPI_ANY_SOURCE, MPI_ANY_TAG, message);
-    }
-    *message = NULL;
-    int found = 0;
-    MPI_Status status = STATUS_EMPTY;
-    MPI_Comm real = comm->object.real.comm;
-    int result = REAL(Iprobe, MPI_ANY_SOURCE, MPI_ANY_TAG, real, &found, &status);
-    if (result != MPI_SUCCESS || !found) {
-        return result;
-    }
+    *status = STATUS_EMPTY;
+    return REAL(Iprobe, MPI_ANY_SOURCE, MPI_ANY_TAG, comm->object.real.comm, found, status);
+}
+
+int message_take_plainly(struct comm *comm, MPI_Status status, struct message **message)
+{
     uint64_t bytes = status_bytes(&status);
     void *payload = reserve() ? malloc(bytes ? bytes : 1) : NULL;
     if (!payload) {
@@ -86,8 +81,8 @@ int message_take_any(struct comm *comm, struct message **message)
     }
     MPI_Request pull;
     struct span span = span_of((MPI_Count)bytes, PREDEFINED(MPI_PACKED));
-    result = REAL(Irecv, payload, span.count, span.datatype, status.MPI_SOURCE, status.MPI_TAG,
-                  real, &pull);
+    int result = REAL(Irecv, payload, span.count, span.datatype, status.MPI_SOURCE, status.MPI_TAG,
+                      comm->object.real.comm, &pull);
     span_release(span);
     if (result != MPI_SUCCESS) {
         free(payload);
@@ -99,6 +94,18 @@ int message_take_any(struct comm *comm, struct message **message)
     (*message)->payload = payload;
     messages.stored_bytes += bytes;
     return MPI_SUCCESS;
+}
+
+int message_take_any(struct comm *comm, struct message **message)
+{
+    if (!messages.has_faulty_matching) {
+        return message_probe(comm, MPI_ANY_SOURCE, MPI_ANY_TAG, message);
+    }
+    *message = NULL;
+    int found = 0;
+    MPI_Status status;
+    int result = message_peek(comm, &found, &status);
+    return result == MPI_SUCCESS && found ? message_take_plainly(comm, status, message) : result;
 }
 
 struct message *message_from_payload(struct comm *comm, MPI_Status status, const void *payload)

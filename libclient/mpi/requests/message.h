@@ -62,6 +62,9 @@ void messages_open(void);
 int message_probe(struct comm *comm, int source, int tag, struct message **message);
 /* The next of any source and tag, for the layer itself. With faulty matching its pull begins. */
 int message_take_any(struct comm *comm, struct message **message);
+/* The two steps of that, with faulty matching. */
+int message_peek(struct comm *comm, int *found, MPI_Status *status);
+int message_take_plainly(struct comm *comm, MPI_Status status, struct message **message);
 
 /* One that an earlier run saved. Its sender has not counted it, so neither does this. NULL if there
  * is no memory. */

@@ -63,7 +63,13 @@ static bool write_code(void *place, const void *code, size_t size)
         return false;
     }
     memcpy(place, code, size);
-    __builtin___clear_cache(place, (char *)place + size);
+    /* The compiler's function for this remembers the caches of the node that the job began on. */
+    for (char *word = place; word < (char *)place + size; word += sizeof(uint32_t)) {
+        __asm__ volatile("dc cvau, %0; dsb ish; ic ivau, %0; dsb ish; isb"
+                         :
+                         : "r"(word)
+                         : "memory");
+    }
     machine_syscall(SYS_mprotect, (long)start, span, PROT_READ | PROT_EXEC, 0);
     return true;
 }
@@ -216,6 +222,11 @@ long context_guess_call(const ucontext_t *context, const long *numbers, size_t c
     return find_call(context, numbers, count);
 }
 
+bool context_may_be_call(const ucontext_t *context, long number)
+{
+    return call_number(context) == number;
+}
+
 long context_call_argument(const ucontext_t *context, size_t index)
 {
     return (long)context->uc_mcontext.regs[index];
@@ -224,16 +235,6 @@ long context_call_argument(const ucontext_t *context, size_t index)
 void context_set_call_argument(ucontext_t *context, size_t index, long value)
 {
     context->uc_mcontext.regs[index] = (unsigned long)value;
-}
-
-static bool is_as_foreseen(const ucontext_t *context, const long *foreseen)
-{
-    for (size_t i = 1; foreseen && i < CALL_ARGUMENTS; i++) {
-        if (foreseen[i] != context_call_argument(context, i)) {
-            return false;
-        }
-    }
-    return foreseen != NULL;
 }
 
 /* The call's result has taken the place of its first argument. */
@@ -245,10 +246,11 @@ bool context_recover_arguments(ucontext_t *context, const long *foreseen, bool i
         return false;
     }
     long first = CLOCK_MONOTONIC; /* which is as good as any, for a span of time */
-    bool is_known = is_in_libc && waits_find_first_argument(call_number(context), &first);
-    if (!is_known && is_as_foreseen(context, foreseen)) {
+    bool is_known = foreseen != NULL;
+    if (foreseen) {
         first = foreseen[0];
-        is_known = true;
+    } else if (is_in_libc) {
+        is_known = waits_find_first_argument(call_number(context), context_stack(context), &first);
     }
     is_known |= call_number(context) == SYS_clock_nanosleep &&
                 !(context_call_argument(context, 1) & TIMER_ABSTIME);
@@ -260,7 +262,7 @@ bool context_recover_arguments(ucontext_t *context, const long *foreseen, bool i
 
 void context_repeat_call(ucontext_t *context, long number)
 {
-    (void)number;
+    context->uc_mcontext.regs[CALL_NUMBER_REGISTER] = (unsigned long)number;
     context->uc_mcontext.pc -= sizeof(uint32_t);
 }
 

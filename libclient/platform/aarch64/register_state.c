@@ -25,6 +25,7 @@ enum {
 
 #define HAS_ADDRESS_SIGNING (1UL << 30)
 #define SME_SHIFT 16
+#define ZEROING_SHIFT 32
 
 /* In bytes. Zero for a kind of vector that the processor lacks. */
 static uint64_t call_for_length(long request, long length)
@@ -33,9 +34,22 @@ static uint64_t call_for_length(long request, long length)
     return result < 0 ? 0 : (uint64_t)result & LENGTH_MASK;
 }
 
+/* How much one instruction clears. glibc chooses its memset() by it. */
+static uint64_t zeroing_block_bytes(void)
+{
+    enum {
+        LOG_OF_WORDS = 0xf,
+        IS_FORBIDDEN = 0x10,
+    };
+    uint64_t description = 0;
+    __asm__("mrs %0, dczid_el0" : "=r"(description));
+    return description & IS_FORBIDDEN ? 0 : sizeof(uint32_t) << (description & LOG_OF_WORDS);
+}
+
 uint64_t register_state_prepare(void)
 {
-    return call_for_length(GET_SVE_LENGTH, 0) | call_for_length(GET_SME_LENGTH, 0) << SME_SHIFT;
+    return call_for_length(GET_SVE_LENGTH, 0) | call_for_length(GET_SME_LENGTH, 0) << SME_SHIFT |
+           zeroing_block_bytes() << ZEROING_SHIFT;
 }
 
 int register_state_admit(uint64_t needs, struct error *error)
@@ -56,6 +70,13 @@ int register_state_admit(uint64_t needs, struct error *error)
                           "does not have",
                           vectors[i].name, (unsigned)bytes * 8);
         }
+    }
+    uint64_t block_bytes = needs >> ZEROING_SHIFT;
+    if (block_bytes > 0 && block_bytes != zeroing_block_bytes()) {
+        return REFUSE(error, ENOTSUP,
+                      "it was taken on a processor that clears memory in blocks of %u bytes, which "
+                      "this node's does not",
+                      (unsigned)block_bytes);
     }
     bool has_signing = getauxval(AT_HWCAP) & HAS_ADDRESS_SIGNING;
     if (has_signing && machine_syscall(SYS_prctl, GET_ENABLED_KEYS, 0, 0, 0) < 0) {

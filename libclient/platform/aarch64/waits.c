@@ -11,27 +11,34 @@
 struct wait {
     long number;
     long first_argument;
+    uintptr_t frame;
 };
 
 static __thread __attribute__((tls_model("initial-exec"))) volatile struct wait current;
 
-bool waits_find_first_argument(long number, long *argument)
+bool waits_find_first_argument(long number, uintptr_t stack, long *argument)
 {
-    if (current.number == number) {
+    enum {
+        MOST_BYTES_OF_LIBCS_FRAMES = 512
+    };
+    /* A wait that was left by siglongjmp() is still noted. */
+    bool is_current =
+        current.number == number && current.frame - stack < MOST_BYTES_OF_LIBCS_FRAMES;
+    if (is_current) {
         *argument = current.first_argument;
     }
-    return current.number == number;
+    return is_current;
 }
 
 /* A signal's handler may wait in the middle of another wait. */
-#define NOTED(name, call, first, parameters, ...)       \
-    INTERPOSE(int, name, parameters)                    \
-    {                                                   \
-        struct wait outer = current;                    \
-        current = (struct wait){(call), (long)(first)}; \
-        int result = NEXT(name)(__VA_ARGS__);           \
-        current = outer;                                \
-        return result;                                  \
+#define NOTED(name, call, first, parameters, ...)                                              \
+    INTERPOSE(int, name, parameters)                                                           \
+    {                                                                                          \
+        struct wait outer = current;                                                           \
+        current = (struct wait){(call), (long)(first), (uintptr_t)__builtin_frame_address(0)}; \
+        int result = NEXT(name)(__VA_ARGS__);                                                  \
+        current = outer;                                                                       \
+        return result;                                                                         \
     }
 
 /* clang-format off */

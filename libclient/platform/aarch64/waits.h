@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* False unless the calling thread is in one of them, which makes the call of that number. */
-bool waits_find_first_argument(long number, long *argument);
+bool waits_find_first_argument(long number, uintptr_t stack, long *argument);

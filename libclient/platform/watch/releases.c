@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 
 #include "common/memory.h"
 #include "libclient/platform/direct_calls.h"
@@ -76,6 +77,15 @@ static int notify_if_in_segment(const struct mapping *mapping, void *start)
     return 0;
 }
 
+static void *attach(int id, const void *address, int flags)
+{
+    struct shmid_ds segment;
+    if ((flags & SHM_REMAP) && shmctl(id, IPC_STAT, &segment) == 0) {
+        notify((uintptr_t)address & ~(machine_page_bytes() - 1), segment.shm_segsz);
+    }
+    return (void *)as_libc_returns(machine_syscall(SYS_shmat, id, (long)address, flags, 0));
+}
+
 static int detach(void *start)
 {
     struct error ignored;
@@ -93,13 +103,26 @@ static int set_break(void *end)
     return (int)as_libc_returns((uintptr_t)*glibc.cached_break < (uintptr_t)end ? -ENOMEM : 0);
 }
 
+/* The first MPI may have patched this one too, and the image may hold that code. */
+static void *move_break(intptr_t increment)
+{
+    intptr_t old_end = machine_syscall(SYS_brk, 0, 0, 0, 0);
+    intptr_t end = 0;
+    if (glibc_has_given_up_break() || __builtin_add_overflow(old_end, increment, &end) ||
+        end <= 0) {
+        return (void *)as_libc_returns(-ENOMEM);
+    }
+    return increment == 0 || set_break((void *)end) == 0 ? (void *)old_end : (void *)-1;
+}
+
 static struct {
     const char *name;
     const void *replacement;
     void *code;
 } functions[] = {
-    {"munmap", unmap, NULL}, {"madvise", advise, NULL}, {"mmap", map, NULL},
-    {"mremap", remap, NULL}, {"shmdt", detach, NULL},   {"brk", set_break, NULL},
+    {"munmap", unmap, NULL},    {"madvise", advise, NULL}, {"mmap", map, NULL},
+    {"mremap", remap, NULL},    {"shmdt", detach, NULL},   {"brk", set_break, NULL},
+    {"sbrk", move_break, NULL}, {"shmat", attach, NULL},
 };
 
 void releases_prepare(void)

@@ -245,12 +245,15 @@ static const uintptr_t *slot_loaded_before(const uint8_t *end, uint8_t register_
  * the stack. It loads that for the call itself, or for a helper that has no frame. The stack cannot
  * be searched instead, because its padding holds the numbers of earlier calls.
  */
-static long number_on_stack(const ucontext_t *context, const long *numbers, size_t count)
+static const uintptr_t *find_number_on_stack(const ucontext_t *context)
 {
     enum {
         CODE_OF_RAX = 0,
         CODE_OF_RSI = 6,
     };
+    if (!glibc_has_code_at(context_instruction(context))) {
+        return NULL;
+    }
     uintptr_t stack = context_stack(context);
     uintptr_t frame = (uintptr_t)context->uc_mcontext.gregs[REG_RBP];
     const uint8_t *call =
@@ -262,7 +265,7 @@ static long number_on_stack(const ucontext_t *context, const long *numbers, size
             slot_loaded_before((const uint8_t *)caller, CODE_OF_RSI, stack + sizeof caller, frame);
     }
     /* Such an argument lies just above the return address. */
-    return slot && glibc_has_code_at(slot[-1]) ? if_among(*slot, numbers, count) : -1;
+    return slot && glibc_has_code_at(slot[-1]) ? slot : NULL;
 }
 
 long context_guess_call(const ucontext_t *context, const long *numbers, size_t count)
@@ -270,10 +273,13 @@ long context_guess_call(const ucontext_t *context, const long *numbers, size_t c
     uintptr_t instruction = context_instruction(context);
     const uint8_t *call = (const uint8_t *)instruction - sizeof syscall_instruction;
     long number = number_named_before(call, numbers, count);
-    if (number < 0 && glibc_has_code_at(instruction)) {
-        number = number_on_stack(context, numbers, count);
-    }
-    return number;
+    const uintptr_t *slot = number < 0 ? find_number_on_stack(context) : NULL;
+    return slot ? if_among(*slot, numbers, count) : number;
+}
+
+bool context_may_be_call(const ucontext_t *context, long number)
+{
+    return context_guess_call(context, &number, 1) >= 0 || !find_number_on_stack(context);
 }
 
 static const int argument_registers[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};

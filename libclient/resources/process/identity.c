@@ -19,6 +19,8 @@
 /* Above every id that the kernel gives. */
 #define FIRST_INVENTED_TID (1 << 22)
 #define SIGNAL_OF_CANCELLATION 32
+/* In glibc's cancellation state. */
+#define EXITING_BIT 0x10
 
 struct identity {
     pid_t kernel_tid; /* zero if that is the one in the descriptor */
@@ -217,6 +219,10 @@ INTERPOSE(int, pthread_cancel, (pthread_t thread))
     while (thread != pthread_self() && (tid = hidden_tid(thread)) != 0) {
         struct stand_in stand_in;
         pthread_t copy = (pthread_t)memcpy(&stand_in, (const void *)thread, glibc.descriptor_bytes);
+        /* An ending thread takes a lock, which nobody would open in the copy. */
+        if (*cancel_state(thread) & EXITING_BIT) {
+            return 0;
+        }
         *glibc_tid(copy) = FIRST_INVENTED_TID;
         int before = *cancel_state(copy);
         bool has_signalled = NEXT(pthread_cancel)(copy) == ESRCH;

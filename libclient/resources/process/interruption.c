@@ -19,10 +19,12 @@
 #ifdef SYS_poll
 #define OLD_POLLS SYS_poll, SYS_epoll_wait
 #define OLD_WAITS SYS_select, SYS_pause, OLD_POLLS
+#define HAS_OLD_POLL true
 #define IS_OLD_POLL(number) ((number) == SYS_poll)
 #else
 #define OLD_POLLS SYS_ppoll
 #define OLD_WAITS
+#define HAS_OLD_POLL false
 #define IS_OLD_POLL(number) false
 #endif
 
@@ -71,7 +73,16 @@ static bool is_foreseen(const ucontext_t *context, const struct blocked_call *ca
         }
     }
     return call->number >= 0 && call->stack == context_stack(context) &&
-           call->instruction == context_instruction(context);
+           call->instruction == context_instruction(context) &&
+           context_may_be_call(context, call->number);
+}
+
+/* After SIGCONT the kernel goes on under another number. Only poll() can have such arguments too.
+ */
+static bool is_resumed_sleep(const ucontext_t *context, const struct blocked_call *call)
+{
+    return !HAS_OLD_POLL && is_foreseen(context, call) && call->number == SYS_restart_syscall &&
+           (unsigned long)call->arguments[0] <= CLOCK_BOOTTIME && call->arguments[1] == 0;
 }
 
 /* -1 if there is none, or if it cannot be told. */
@@ -83,8 +94,9 @@ static long interrupted_call(const ucontext_t *context, const struct blocked_cal
     if (is_foreseen(context, call) && call->number != SYS_restart_syscall) {
         return call->number;
     }
-    /* The thread began the call after it was looked at. */
-    return context_guess_call(context, interruptible_calls, COUNT_OF(interruptible_calls));
+    /* The thread began the call after it was looked at, or has been suspended in it. */
+    long guess = context_guess_call(context, interruptible_calls, COUNT_OF(interruptible_calls));
+    return guess < 0 && is_resumed_sleep(context, call) ? SYS_clock_nanosleep : guess;
 }
 
 bool interruption_found_idle(const ucontext_t *context, const struct blocked_call *call)

@@ -69,10 +69,18 @@ static void *by_shmdt(void *old, size_t size)
     return start;
 }
 
+static void *by_shmat(void *old, size_t size)
+{
+    int id = shmget(IPC_PRIVATE, size, 0600);
+    void *start = shmat(id, old, old ? SHM_REMAP : 0);
+    CHECK(start != MAP_FAILED && shmctl(id, IPC_RMID, NULL) == 0);
+    return start;
+}
+
 /* As malloc() trims its heap. */
 static void *by_brk(void *old, size_t size)
 {
-    CHECK(!old || (char *)old + size != sbrk(0) || brk(old) == 0);
+    CHECK(!old || (char *)old + size != sbrk(0) || (intptr_t)sbrk(-(intptr_t)size) != -1);
     void *start = sbrk((intptr_t)size);
     CHECK((intptr_t)start != -1);
     return start;
@@ -83,9 +91,9 @@ static struct way {
     void *(*renew)(void *old, size_t size);
     uint64_t *buffer;
 } ways[] = {
-    {"free", by_free, NULL}, {"munmap", by_munmap, NULL}, {"madvise", by_madvise, NULL},
-    {"mmap", by_mmap, NULL}, {"mremap", by_mremap, NULL}, {"shmdt", by_shmdt, NULL},
-    {"brk", by_brk, NULL},
+    {"free", by_free, NULL},   {"munmap", by_munmap, NULL}, {"madvise", by_madvise, NULL},
+    {"mmap", by_mmap, NULL},   {"mremap", by_mremap, NULL}, {"shmdt", by_shmdt, NULL},
+    {"shmat", by_shmat, NULL}, {"brk", by_brk, NULL},
 };
 
 static size_t size_of(const struct way *way)
