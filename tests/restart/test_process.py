@@ -35,8 +35,8 @@ def test_threads_do_not_notice_captures(cluster, mpi, scale, options):
 
 @quickly_on("openmpi", "mpich")
 def test_signals_timers_limits_and_clocks_go_on(cluster, mpi):
-    run = Run(cluster, mpi, ["restart-state"]).start(launcher_options=LATER_CLOCK).check()
-    run.cycle().check()
+    run = Run(cluster, mpi, ["restart-state"], env={"TEST_THREADED_TIMER": 1})
+    run.start(launcher_options=LATER_CLOCK).check().cycle().check()
     snapshot = run.save()
     run.check().crash()
     run.resume(snapshot, launcher_options=["taskset", "--cpu-list", "0"]).check()

@@ -257,7 +257,7 @@ int main(int argc, char **argv)
         }
         MPI_Allreduce(&(int){asked_to_stop}, &stops, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     }
-    if (argc == 1) {
+    if (getenv("TEST_THREADED_TIMER")) { /* not in the images of earlier versions */
         check_timer_with_a_thread();
     }
     /* Newer UCXs take over the program's plain calls of it, and with them $ORIGIN. */
