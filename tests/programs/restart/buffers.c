@@ -80,7 +80,7 @@ static void *by_shmat(void *old, size_t size)
 /* As malloc() trims its heap. */
 static void *by_brk(void *old, size_t size)
 {
-    CHECK(!old || (char *)old + size != sbrk(0) || (intptr_t)sbrk(-(intptr_t)size) != -1);
+    CHECK(!old || (char *)old + size != sbrk(0) || brk(old) == 0);
     void *start = sbrk((intptr_t)size);
     CHECK((intptr_t)start != -1);
     return start;
