@@ -82,11 +82,12 @@ def test_buffers_that_are_freed_and_allocated_again(machines, mpi, run_over):
     run.finish()
 
 
-# Open MPI hangs in it over libfabric, with or without ckptd.
 @over(*OVER_UCX, MPICH_OVER_LIBFABRIC)
-def test_the_random_program(machines, cluster, mpi, run_over, request):
+def test_the_random_program(machines, cluster, mpi, fabric, run_over, request):
     pauses = Pauses(machines.directory / f"pauses-{request.node.callspec.id}")
     command = ["random", "--seed", 11]
+    if fabric is MPICH_LIBFABRIC:  # the bare MPI hangs if a matched synchronous send is overtaken
+        command.append("--simple-matching")
     run = run_over(command, pauses.environment).start()
     for _ in range(2):
         job = run.job
