@@ -86,7 +86,7 @@ def test_buffers_that_are_freed_and_allocated_again(machines, mpi, run_over):
 def test_the_random_program(machines, cluster, mpi, fabric, run_over, request):
     pauses = Pauses(machines.directory / f"pauses-{request.node.callspec.id}")
     command = ["random", "--seed", 11]
-    if fabric is MPICH_LIBFABRIC:  # the bare MPI hangs if a matched synchronous send is overtaken
+    if fabric is MPICH_LIBFABRIC:  # or it hangs there, without ckptd too
         command.append("--simple-matching")
     run = run_over(command, pauses.environment).start()
     for _ in range(2):
