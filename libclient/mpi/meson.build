@@ -69,6 +69,7 @@ layer_sources = files(
   'deferred_free.c',
   'windows/access.c',
   'windows/active.c',
+  'windows/direct.c',
   'windows/locks.c',
   'windows/memory.c',
   'windows/properties.c',

@@ -29,6 +29,7 @@
 #include "libclient/mpi/requests/generalized.h"
 #include "libclient/mpi/windows/access.h"
 #include "libclient/mpi/windows/active.h"
+#include "libclient/mpi/windows/direct.h"
 #include "libclient/mpi/windows/locks.h"
 #include "libclient/mpi/windows/properties.h"
 #include "libclient/mpi/windows/window.h"

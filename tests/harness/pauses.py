@@ -12,7 +12,8 @@ from .process import TIMEOUT_S, wait_until
 CASE_GROUPS = (
     "stash", "delivery", "synchronous", "sends", "requests", "blocked", "collectives", "stragglers",
     "communicators", "objects", "callbacks", "errors", "large_counts", "files", "refusals",
-    "processes", "crowds", "windows", "epochs", "window_waits", "computing", "partitioned",
+    "processes", "crowds", "windows", "epochs", "window_waits", "atomics", "computing",
+    "partitioned",
 )
 # The MPIs that have what a group is about and can run it bare, where not all do.
 GROUP_MPIS = {"refusals": ("openmpi", "openmpi5"), "partitioned": ("mpich",)}

@@ -47,8 +47,9 @@ def two_rounds(job, pause, pauses):
 
 @pytest.mark.parametrize("group", CASE_GROUPS)
 def test_with_rounds(check_cases, group):
-    # Crowds are slow over TCP.
-    check_cases([group], ONE_NODE if group in ("refusals", "crowds") else TWO_NODES, two_rounds)
+    # Crowds are slow over TCP, and the layer's own atomics are for one node.
+    is_on_one_node = group in ("refusals", "crowds", "atomics")
+    check_cases([group], ONE_NODE if is_on_one_node else TWO_NODES, two_rounds)
 
 
 def test_threads(check_cases):

@@ -33,6 +33,7 @@ mpi_programs = {
     'cases/refusals.c',
     'cases/stragglers.c',
     'cases/threads.c',
+    'cases/windows/atomics.c',
     'cases/windows/epochs.c',
     'cases/windows/properties.c',
     'cases/windows/waits.c',

@@ -89,7 +89,8 @@ class Run:
     def suspend_briefly(self):
         """As a batch system may. The kernel then goes on with each sleep under another number."""
         for rank in self.job.status("--ranks")["rank_status"]:
-            script = ("kill -STOP $0; while grep -q '^State:.[RS]' /proc/$0/task/*/status; do :; done; "
+            script = ("kill -STOP $0; "
+                      "while grep -q '^State:.[RS]' /proc/$0/task/*/status; do :; done; "
                       "kill -CONT $0")
             self.cluster.run(["sh", "-c", script, rank["pid"]], node=rank["host"]).check()
         return self

@@ -86,8 +86,8 @@ def test_images_do_not_grow_over_the_generations(cluster, mpi, scale):
 
 
 def has_cxx_bindings(mpi):
-    header = subprocess.run([mpi.mpicc, "-E", "-x", "c++", "-"], input="#include <mpi.h>", text=True,
-                            capture_output=True, check=True, env=compiler_environment())
+    header = subprocess.run([mpi.mpicc, "-E", "-x", "c++", "-"], input="#include <mpi.h>",
+                            text=True, capture_output=True, check=True, env=compiler_environment())
     return "namespace MPI" in header.stdout
 
 

@@ -10,7 +10,7 @@ CLASSES = {
     "local", "blocking", "quiet", "collective", "group", "split", "datatype", "journal", "number",
     "repeatable", "own", "within", "access", "window", "unavailable",
 }
-CLAUSES = {"before", "meets", "keeps", "writes", "through", "adopt", "then", "check"}
+CLAUSES = {"before", "meets", "keeps", "writes", "directly", "through", "adopt", "then", "check"}
 
 
 class TableError(Exception):

@@ -259,6 +259,9 @@ class Wrapper:
         self.add("struct access access = access_begin(win, target_rank, target_disp);",
                  "if (UNLIKELY(access.result != MPI_SUCCESS)) {",
                  f"    return call_end(outer, access.result, {self.subject()});", "}")
+        if operation := self.entry.clauses.get("directly"):
+            self.add(f"if (access_is_direct(&access) && {self.expand(operation)}) {{",
+                     "    gate_leave(outer);", "    return MPI_SUCCESS;", "}")
         self.reserve_memory()
         self.call_mpi(unlocks=True)
         self.add("access_end(&access);")

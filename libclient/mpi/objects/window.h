@@ -85,6 +85,11 @@ struct window {
     struct list link;
     bool is_reopened; /* after a restart */
 
+    /* windows/direct.c's. */
+    struct direct_member *direct_members;
+    bool is_direct;
+    unsigned needless_flushes;
+
     /* windows/locks.c's. */
     MPI_Win real_locks;
     unsigned restarts;

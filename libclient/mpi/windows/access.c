@@ -2,6 +2,7 @@
 
 int access_complete_all(struct window *window)
 {
+    access_complete_direct(window);
     window->period++;
     unsigned depth = gate_unlock();
     int result = REAL(Win_flush_all, window->object.real.win);
@@ -37,6 +38,7 @@ int window_flush_local(const struct window *window, int rank)
     if (!access_may_flush(window, rank)) {
         return access_refuse_flush(window, rank);
     }
+    access_complete_direct(window);
     int real_rank = window_real_rank(window, rank);
     unsigned depth = gate_unlock();
     int result = REAL(Win_flush_local, real_rank, window->object.real.win);
@@ -49,6 +51,7 @@ int window_flush_local_all(const struct window *window)
     if (!may_flush_all(window)) {
         return MPI_ERR_RMA_SYNC;
     }
+    access_complete_direct(window);
     unsigned depth = gate_unlock();
     int result = REAL(Win_flush_local_all, window->object.real.win);
     gate_relock(depth);

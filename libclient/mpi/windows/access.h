@@ -3,6 +3,11 @@
 
 #include "libclient/mpi/objects/window.h"
 
+enum {
+    /* A program may poll by flushing alone, and other ranks may need this one's MPI meanwhile. */
+    FLUSHES_PER_PROGRESS = 32
+};
+
 /* An operation's target, as the real window knows it. */
 struct access {
     int result; /* unless it is a success, the operation must not be made */
@@ -36,6 +41,11 @@ ALWAYS_INLINE struct access access_begin(MPI_Win handle, int rank, MPI_Aint disp
                            target};
 }
 
+ALWAYS_INLINE bool access_is_direct(const struct access *access)
+{
+    return access->window && access->window->is_direct;
+}
+
 /* After the call, since another thread's flush may have begun before it. */
 ALWAYS_INLINE void access_end(const struct access *access)
 {
@@ -54,9 +64,18 @@ ALWAYS_INLINE void access_note_finished(struct window *window, int rank)
     window->targets[rank].issued_in = window->period - 1;
 }
 
+/* Direct operations need only be ordered before whatever the rank does next. */
+ALWAYS_INLINE void access_complete_direct(const struct window *window)
+{
+    if (window->is_direct) {
+        atomic_thread_fence(memory_order_seq_cst);
+    }
+}
+
 /* These two complete operations at both ends, which may take the target's MPI. They never park. */
 ALWAYS_INLINE int access_complete(struct window *window, int rank)
 {
+    access_complete_direct(window);
     access_note_finished(window, rank);
     int real_rank = window_real_rank(window, rank);
     unsigned depth = gate_unlock();
@@ -78,10 +97,23 @@ ALWAYS_INLINE bool access_may_flush(const struct window *window, int rank)
                                              window->targets[rank].lock != LOCK_NONE);
 }
 
+/* With threads, operations count as finished while another thread's flush is still at them. */
+ALWAYS_INLINE bool access_needs_no_mpi(struct window *window, int rank)
+{
+    return window->is_direct && !access_is_unfinished(window, rank) && !gate_thread.lock_depth &&
+           ++window->needless_flushes % FLUSHES_PER_PROGRESS != 0;
+}
+
 ALWAYS_INLINE int window_flush(struct window *window, int rank)
 {
-    return UNLIKELY(!access_may_flush(window, rank)) ? access_refuse_flush(window, rank)
-                                                     : access_complete(window, rank);
+    if (UNLIKELY(!access_may_flush(window, rank))) {
+        return access_refuse_flush(window, rank);
+    }
+    if (access_needs_no_mpi(window, rank)) {
+        access_complete_direct(window);
+        return MPI_SUCCESS;
+    }
+    return access_complete(window, rank);
 }
 
 int window_flush_all(struct window *window);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "libclient/mpi/core/job.h"
+#include "libclient/mpi/windows/direct.h"
 #include "libclient/mpi/windows/locks.h"
 #include "libclient/mpi/windows/memory.h"
 
@@ -53,12 +54,13 @@ static struct place *own_place(const struct window *window)
 }
 
 /*
- * Asks for a page more than is needed, and gives the first whole one. Rank 0 allocates all of a
- * shared window, so that the layer alone decides on its layout.
+ * Asks for a page more than is needed, and gives the first whole one behind the header. Rank 0
+ * allocates all of a shared window, so that the layer alone decides on its layout.
  */
 static int allocate(struct window *window, MPI_Comm comm, MPI_Info hints, char **pages)
 {
-    size_t size = window->memory.pages.size;
+    size_t header_bytes = direct_header_bytes(window);
+    size_t size = header_bytes + window->memory.pages.size;
     MPI_Aint padded = size > 0 ? (MPI_Aint)size + getpagesize() : 0;
     MPI_Win *real = &window->object.real.win;
     char *base = NULL;
@@ -73,7 +75,7 @@ static int allocate(struct window *window, MPI_Comm comm, MPI_Info hints, char *
     } else {
         result = REAL(Win_allocate, padded, 1, hints, comm, &base, real);
     }
-    *pages = (char *)memory_round_to_pages((uintptr_t)base);
+    *pages = (char *)memory_round_to_pages((uintptr_t)base + header_bytes);
     own_place(window)->real_offset = size > 0 ? *pages - base : 0;
     return result;
 }
@@ -126,7 +128,8 @@ static int allocate_with_overlay(struct window *window, MPI_Comm comm, MPI_Info 
     return move_into(window, view ? view : memory_overlay(&window->memory, pages), true);
 }
 
-static int open_allocated(struct window *window, MPI_Comm comm, MPI_Info hints)
+/* Sets `kept_pages` if the window stays in those that the MPI has allocated. */
+static int open_allocated(struct window *window, MPI_Comm comm, MPI_Info hints, char **kept_pages)
 {
     char *pages = NULL;
     int result = allocate(window, comm, hints, &pages);
@@ -136,6 +139,7 @@ static int open_allocated(struct window *window, MPI_Comm comm, MPI_Info hints)
     bool is_empty = window->memory.pages.size == 0;
     char *view = is_empty ? NULL : memory_view_of(&window->memory, pages);
     if (real_window_agree(comm, view || is_empty ? MPI_SUCCESS : MPI_ERR_OTHER) == MPI_SUCCESS) {
+        *kept_pages = pages;
         return move_into(window, view, true);
     }
     memory_discard_view(&window->memory, view);
@@ -157,11 +161,15 @@ static int open_by_flavor(struct window *window, MPI_Comm comm, MPI_Info hints)
     if (given->flavor == MPI_WIN_FLAVOR_DYNAMIC) {
         return REAL(Win_create_dynamic, hints, comm, real);
     }
-    int result = open_allocated(window, comm, hints);
+    char *pages = NULL;
+    int result = open_allocated(window, comm, hints, &pages);
     if (result != REAL_WINDOW_IMMOVABLE) {
         result = real_window_agree(comm, result);
     }
-    return result == MPI_SUCCESS ? find_places(window, comm) : result;
+    if (result == MPI_SUCCESS) {
+        result = find_places(window, comm);
+    }
+    return result == MPI_SUCCESS && pages ? direct_open(window, comm, pages) : result;
 }
 
 static int furnish(const struct window *window)
@@ -187,6 +195,7 @@ int real_window_open(struct window *window, MPI_Comm comm)
 {
     window->object.real.win = PREDEFINED(MPI_WIN_NULL);
     window->memory.overlaid = NULL;
+    window->is_direct = false;
     MPI_Info hints = PREDEFINED(MPI_INFO_NULL);
     int result = make_hints(window, &window->hints, &hints);
     if (result == MPI_SUCCESS) {

@@ -11,6 +11,7 @@
 #include "libclient/mpi/objects/attribute.h"
 #include "libclient/mpi/objects/environment.h"
 #include "libclient/mpi/windows/access.h"
+#include "libclient/mpi/windows/direct.h"
 #include "libclient/mpi/windows/locks.h"
 #include "libclient/mpi/windows/memory.h"
 #include "libclient/mpi/windows/real_window.h"
@@ -66,6 +67,7 @@ static void destroy(struct object *object)
     dismantle(window);
     free(window->targets);
     free(window->places);
+    free(window->direct_members);
     free(window->started);
     free(window->name);
     free(window);
@@ -138,7 +140,7 @@ static bool describe(struct window *window, const struct window_request *request
     if (is_allocated(request->flavor)) {
         window->epochs = FAMILY_CHECKS_ALL_EPOCHS ? 0 : EPOCH_UNCHECKED;
         window->places = try_alloc((size_t)comm->size, sizeof *window->places);
-        if (!window->places) {
+        if (!window->places || !direct_reserve(window)) {
             return false;
         }
         window->places[comm->rank] =

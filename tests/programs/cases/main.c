@@ -34,6 +34,7 @@ static const struct {
     {"windows", window_cases},
     {"epochs", epoch_cases},
     {"window_waits", window_wait_cases},
+    {"atomics", atomic_cases},
     {"refusals", refusal_cases},
     {"processes", process_cases},
     {"crowds", crowd_cases},
