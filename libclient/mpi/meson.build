@@ -13,6 +13,7 @@ generator_inputs = files(
   'generator/payloads.py',
   'generator/recipes.py',
   'generator/table.py',
+  'generator/plain_calls.py',
   'generator/unknown.py',
   'generator/wrappers.py',
 )

@@ -6,6 +6,7 @@
 #include "libclient/mpi/collectives/collective.h"
 #include "libclient/mpi/collectives/group_collective.h"
 #include "libclient/mpi/collectives/payload.h"
+#include "libclient/mpi/collectives/plain_call.h"
 #include "libclient/mpi/collectives/repeatable.h"
 #include "libclient/mpi/core/tools.h"
 #include "libclient/mpi/deferred_free.h"

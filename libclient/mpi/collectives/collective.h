@@ -11,7 +11,7 @@ void collective_note_failure(struct comm *context, int result);
 
 ALWAYS_INLINE void collective_begin(struct comm *context, bool blocking)
 {
-    if (context) {
+    if (LIKELY(context)) {
         align_admit(&context->counter, blocking);
     }
 }

@@ -76,7 +76,7 @@ ALWAYS_INLINE bool repeatable_leave(struct repeatable *repeatable)
         repeatable_put_back(repeatable);
         return true;
     }
-    if (UNLIKELY(repeatable->copy && repeatable->copy != repeatable->room)) {
+    if (UNLIKELY(repeatable->copy) && repeatable->copy != repeatable->room) {
         repeatable_release(repeatable);
     }
     return false;
@@ -87,7 +87,7 @@ ALWAYS_INLINE bool repeatable_leave(struct repeatable *repeatable)
     do {                                                       \
         repeatable_enter(repeatable, context);                 \
         if (__builtin_setjmp((repeatable)->call.entry) == 0) { \
-            if ((repeatable)->can_repeat) {                    \
+            if (LIKELY((repeatable)->can_repeat)) {            \
                 abandon_offer(&(repeatable)->call);            \
             }                                                  \
             statement;                                         \

@@ -8,7 +8,7 @@
 /* Generated: `struct dispatch`, with a member for each function, named without its MPI_. */
 #include DISPATCH_HEADER
 
-extern struct dispatch dispatch;
+INTERNAL struct dispatch dispatch;
 
 /* Calls the live MPI. The arguments may compute, but may not use libc or thread-local data. */
 #define REAL(function, ...) HALF_CALL(dispatch.function(__VA_ARGS__))
@@ -17,7 +17,7 @@ extern struct dispatch dispatch;
 int dispatch_bind(struct error *error);
 
 /* The request that the live MPI gives for a send that it has finished on the spot. */
-extern MPI_Request dispatch_finished_send;
+INTERNAL MPI_Request dispatch_finished_send;
 
 /* In front of dispatch_moved_constant(). Open MPI pads its predefined objects to 512 bytes. */
 #define MOVED_SLOTS 512
@@ -28,7 +28,7 @@ struct moved_constant {
     handle_t live;
 };
 
-extern struct moved_constant dispatch_moved[MOVED_SLOTS];
+INTERNAL struct moved_constant dispatch_moved[MOVED_SLOTS];
 
 handle_t dispatch_moved_constant(handle_t constant);
 

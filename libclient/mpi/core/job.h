@@ -13,7 +13,7 @@ struct job {
     MPI_Comm alone;
 };
 
-extern struct job job;
+INTERNAL struct job job;
 
 /* Collectives, after the real MPI_Init of each run and before its MPI_Finalize. */
 int job_open(void);

@@ -67,7 +67,7 @@ struct object_table {
     struct object **_Atomic slots;
 };
 
-extern struct object_table object_table;
+INTERNAL struct object_table object_table;
 
 /*
  * Returns `size` zeroed bytes that start with an object, which has a handle and one reference; or
@@ -120,7 +120,7 @@ static inline void object_release(struct object *object)
 #define DEFINE_TRANSLATION(member, type, kind, null)                   \
     ALWAYS_INLINE type real_##member(type handle)                      \
     {                                                                  \
-        if (!handle_is_virtual(HANDLE(handle))) {                      \
+        if (LIKELY(!handle_is_virtual(HANDLE(handle)))) {              \
             return PREDEFINED(handle);                                 \
         }                                                              \
         const struct object *object = object_of(HANDLE(handle), kind); \

@@ -10,8 +10,8 @@
 #include "libclient/mpi/core/dispatch.h"
 
 /* The tools' functions, or NULL. Some tools take the profiling names too, to catch Fortran. */
-extern struct dispatch tools_by_name __attribute__((visibility("hidden")));
-extern struct dispatch tools_by_profiling_name __attribute__((visibility("hidden")));
+INTERNAL struct dispatch tools_by_name;
+INTERNAL struct dispatch tools_by_profiling_name;
 
 /* A front is a test and a jump, which need no cache line to themselves. */
 #define FRONT __attribute__((visibility("default"), aligned(16)))

@@ -6,6 +6,7 @@ import re
 
 from interface import Function, Parameter
 from payloads import payload_expression
+from plain_calls import emit_plain_call
 from recipes import emit_recipe, is_output
 from table import Entry, TableError
 
@@ -369,8 +370,13 @@ def emit_wrapper(function: Function, entry: Entry) -> str:
     except (IndexError, KeyError) as error:
         raise TableError(f"the entry for {function.name} does not fit its parameters") from error
     body = "".join(f"    {statement}\n" for statement in wrapper.statements)
-    signature = f"{function.result} {wrapper_name(function)}({function.parameter_list})"
+    has_short_cut = entry.kind == "repeatable" and not wrapper.has_datatype_array()
+    name = f"full_{function.member}" if has_short_cut else wrapper_name(function)
+    signature = f"{function.result} {name}({function.parameter_list})"
     text = f"{wrapper.definitions}static __attribute__((noinline)) {signature}\n{{\n{body}}}\n"
+    if has_short_cut:
+        large_count = wrapper.expand(entry.clauses.get("meets", ""))
+        text += emit_plain_call(function, wrapper_name(function), name, large_count)
     text += emit_front(function, function.name, "tools_by_name")
     if function.has_profiling_name:
         # Language bindings call these, and so do tools.

@@ -53,15 +53,15 @@ struct comms {
     struct list unused; /* nothing here refers to them any more; deferred_free.c disposes of them */
 };
 
-extern struct comms comms;
+INTERNAL struct comms comms;
 
 /* NULL for the null handle, or an invalid one. */
 ALWAYS_INLINE struct comm *comm_of(MPI_Comm handle)
 {
     if (handle == MPI_COMM_WORLD) {
-        return job.is_open ? &comms.world : NULL;
+        return UNLIKELY(!job.is_open) ? NULL : &comms.world;
     }
-    if (handle == MPI_COMM_SELF) {
+    if (UNLIKELY(handle == MPI_COMM_SELF)) {
         return job.is_open ? &comms.self : NULL;
     }
     return object_of(HANDLE(handle), OBJECT_COMM);

@@ -48,7 +48,10 @@ ALWAYS_INLINE int shortcut_send_begin(const void *buffer, MPI_Count count, MPI_D
     struct request *send;
     if (real == dispatch_finished_send) {
         send = request_new(REQUEST_SEND, NULL);
-        request_complete(send, MPI_SUCCESS, STATUS_OF_FINISHED_SEND);
+        /* A status by value is put together on the stack, and to load it waits for the send. */
+        send->state = REQUEST_COMPLETE;
+        send->result = MPI_SUCCESS;
+        send->status = STATUS_OF_FINISHED_SEND;
     } else {
         send = transfer_adopt(REQUEST_SEND, comm, transfer, real);
     }

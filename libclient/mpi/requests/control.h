@@ -60,7 +60,7 @@ void control_let_progress(void);
  * that peer anything more.
  */
 
-extern uint64_t control_unsettled_round; /* zero if there is none */
+INTERNAL uint64_t control_unsettled_round; /* zero if there is none */
 
 void control_set_unsettled_round(uint64_t round);
 void control_void_round_at(int world_rank);

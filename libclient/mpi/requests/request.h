@@ -84,7 +84,7 @@ struct requests {
     struct list *spare; /* chained through link.next */
 };
 
-extern struct requests requests;
+INTERNAL struct requests requests;
 
 bool requests_add_spare(void);
 struct request_extras *request_extras(struct request *request) __attribute__((returns_nonnull));

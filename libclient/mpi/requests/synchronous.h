@@ -12,7 +12,7 @@
 #include "libclient/mpi/requests/message.h"
 
 /* The envelopes of the synchronous sends that are in the MPI. */
-extern struct map synchronous_envelopes;
+INTERNAL struct map synchronous_envelopes;
 
 /* After control_open(). */
 void synchronous_open(void);

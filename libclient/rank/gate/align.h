@@ -41,6 +41,21 @@ ALWAYS_INLINE void collective_counter_increment(struct collective_counter *count
     atomic_store_explicit(&counter->last_user, &gate_thread, memory_order_relaxed);
 }
 
+ALWAYS_INLINE void align_show_wait(const struct collective_counter *counter)
+{
+    gate_begin_wait(
+        (struct gate_wait){counter ? counter->context : 0, WAIT_FOR_NONE, WAIT_FOR_NONE});
+}
+
+/* For a thread that has just seen that there is no round. */
+ALWAYS_INLINE void align_count(struct collective_counter *counter, bool blocking)
+{
+    atomic_store_explicit(&gate_thread.in_collective, blocking, memory_order_relaxed);
+    if (counter) {
+        collective_counter_increment(counter);
+    }
+}
+
 void align_admit_slowly(struct collective_counter *counter, bool blocking);
 void align_finish_slowly(void);
 
@@ -52,17 +67,13 @@ void align_finish_slowly(void);
 ALWAYS_INLINE void align_admit(struct collective_counter *counter, bool blocking)
 {
     if (blocking) {
-        gate_begin_wait(
-            (struct gate_wait){counter ? counter->context : 0, WAIT_FOR_NONE, WAIT_FOR_NONE});
+        align_show_wait(counter);
     }
     if (UNLIKELY(gate_needs_attention() & GATE_IN_ROUND)) {
         align_admit_slowly(counter, blocking);
         return;
     }
-    atomic_store_explicit(&gate_thread.in_collective, blocking, memory_order_relaxed);
-    if (counter) {
-        collective_counter_increment(counter);
-    }
+    align_count(counter, blocking);
 }
 
 /* After a blocking one. */

@@ -79,7 +79,7 @@ struct gate_hooks {
 
 extern struct gate_hooks gate_hooks;
 extern THREAD_LOCAL struct gate_thread gate_thread;
-extern _Atomic unsigned gate_attention;
+INTERNAL _Atomic unsigned gate_attention;
 
 /* Once in each thread, before its first gate_enter(). */
 void gate_enrol(void);

@@ -53,7 +53,7 @@ struct message_counters {
     counter_t idle_polls;
 };
 
-extern struct message_counters message_counters;
+INTERNAL struct message_counters message_counters;
 
 /* False if there is no memory. */
 bool message_counters_open(int ranks) __attribute__((warn_unused_result));

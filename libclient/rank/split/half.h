@@ -21,7 +21,7 @@ struct half_thread {
 };
 
 extern THREAD_LOCAL struct half_thread half_thread;
-extern bool half_restarted __attribute__((visibility("hidden")));
+INTERNAL bool half_restarted;
 
 /* The slow paths of the two functions below. */
 uintptr_t half_switch_down(void);
