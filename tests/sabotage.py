@@ -90,8 +90,8 @@ BREAKAGES = [
              "../restart/test_windows.py::test_saving_gives_a_sparse_window_no_memory[openmpi]"),
     Breakage("an abandoned call is made anew on its own results", "mpi/collectives/repeatable.h",
              "        repeatable_put_back(repeatable);\n", "", ABANDONED),
-    Breakage("a plain call that was abandoned is not made anew", "mpi/generator/plain_calls.py",
-             "UNLIKELY(call.must_repeat)", "false", ABANDONED),
+    Breakage("a plain call that was abandoned is not made anew", "mpi/collectives/plain_call.c",
+             "return PLAIN_CALL_AGAIN;", "return MPI_SUCCESS;", ABANDONED),
     Breakage("an abandoned call stays counted after a restart", "rank/gate/abandon.c",
              "counter_subtract(&call->counter->entered, 1);", "",
              "../restart/test_stragglers.py::test_a_call_that_is_made_anew_can_be_abandoned_again"

@@ -22,6 +22,7 @@ layer_sources = files(
   'collectives/barrier.c',
   'collectives/collective.c',
   'collectives/group_collective.c',
+  'collectives/plain_call.c',
   'collectives/repeatable.c',
   'core/dispatch.c',
   'core/job.c',

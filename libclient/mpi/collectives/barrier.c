@@ -67,7 +67,7 @@ static int rank_ahead(const struct comm *comm, int64_t places)
                               : members_at(comm->peers, place - comm->size);
 }
 
-static int send_token(const struct barrier *barrier, unsigned step)
+static int send_token(const struct barrier *barrier, unsigned step, bool awaits_token)
 {
     struct control_message token = {
         .kind = CONTROL_TOKEN,
@@ -75,7 +75,8 @@ static int send_token(const struct barrier *barrier, unsigned step)
         .key = barrier->context,
         .number = barrier->sent[step],
     };
-    return control_send(rank_ahead(barrier->comm, INT64_C(1) << step), token);
+    int receiver = rank_ahead(barrier->comm, INT64_C(1) << step);
+    return awaits_token ? control_send_and_spin(receiver, &token) : control_send(receiver, token);
 }
 
 int barriers_open(void)
@@ -85,7 +86,7 @@ int barriers_open(void)
     MAP_FOR_EACH (slot, &barriers) {
         const struct barrier *barrier = slot->value;
         for (unsigned step = 0; step < MOST_STEPS && result == MPI_SUCCESS; step++) {
-            result = barrier->sent[step] > 0 ? send_token(barrier, step) : MPI_SUCCESS;
+            result = barrier->sent[step] > 0 ? send_token(barrier, step, false) : MPI_SUCCESS;
         }
     }
     return result;
@@ -94,7 +95,7 @@ int barriers_open(void)
 static int take_step(struct barrier *barrier, unsigned step)
 {
     barrier->sent[step] = barrier->entered;
-    int result = send_token(barrier, step);
+    int result = send_token(barrier, step, barrier->heard[step] < barrier->entered);
     int sender = rank_ahead(barrier->comm, ring_size(barrier->comm) - (INT64_C(1) << step));
     /* Its own token must be out too, or the next rank would wait until this one calls MPI again. */
     while (result == MPI_SUCCESS &&

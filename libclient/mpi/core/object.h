@@ -85,6 +85,12 @@ static inline bool handle_is_virtual(handle_t handle)
     return family_index(handle) < atomic_load_explicit(&object_table.size, memory_order_acquire);
 }
 
+/* Quicker where real handles are addresses, and so even. False also for some garbage. */
+ALWAYS_INLINE bool handle_is_surely_real(handle_t handle)
+{
+    return FAMILY_HANDLES_MOVE ? handle % 2 == 0 : !handle_is_virtual(handle);
+}
+
 /* NULL for a handle that is predefined, stale or garbage. */
 ALWAYS_INLINE struct object *object_at(handle_t handle)
 {

@@ -58,7 +58,7 @@ INTERNAL struct comms comms;
 /* NULL for the null handle, or an invalid one. */
 ALWAYS_INLINE struct comm *comm_of(MPI_Comm handle)
 {
-    if (handle == MPI_COMM_WORLD) {
+    if (LIKELY(handle == MPI_COMM_WORLD)) {
         return UNLIKELY(!job.is_open) ? NULL : &comms.world;
     }
     if (UNLIKELY(handle == MPI_COMM_SELF)) {

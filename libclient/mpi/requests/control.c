@@ -50,13 +50,36 @@ static bool take_void(const struct control_message *message, int sender)
     return true;
 }
 
+/* Those named "below" run within a crossing to the MPI. */
+
 /* Not before it is needed, so that in a barrier the rank's own token goes out first. */
-static int listen_for_letter(void)
+ALWAYS_INLINE int listen_below(void)
 {
+    if (control.is_listening) {
+        return MPI_SUCCESS;
+    }
     int result =
-        REAL(Irecv, &control.inbox.message, sizeof control.inbox.message, PREDEFINED(MPI_BYTE),
-             MPI_ANY_SOURCE, CONTROL_TAG, job.everyone, &control.inbox.request);
+        dispatch.Irecv(&control.inbox.message, sizeof control.inbox.message, PREDEFINED(MPI_BYTE),
+                       MPI_ANY_SOURCE, CONTROL_TAG, job.everyone, &control.inbox.request);
     control.is_listening = result == MPI_SUCCESS;
+    return result;
+}
+
+ALWAYS_INLINE int test_inbox_below(bool spins, unsigned *polls)
+{
+    int result = listen_below();
+    int is_done = 0;
+    MPI_Status status;
+    if (result == MPI_SUCCESS && spins) {
+        is_done = real_request_spin_below(&control.inbox.request, &status, &result, polls);
+    } else if (result == MPI_SUCCESS) {
+        result = dispatch.Test(&control.inbox.request, &is_done, &status);
+    }
+    if (result == MPI_SUCCESS && is_done && status.MPI_SOURCE >= 0) {
+        control.is_listening = false;
+        control.sender = status.MPI_SOURCE;
+        *polls = 0;
+    }
     return result;
 }
 
@@ -69,30 +92,36 @@ void control_open(void)
     control.is_listening = false;
 }
 
-static bool has_left(struct letter *letter)
+ALWAYS_INLINE bool has_left_below(struct letter *letter)
 {
     int is_done = letter->request == dispatch_finished_send;
-    return is_done || REAL(Test, &letter->request, &is_done, MPI_STATUS_IGNORE) != MPI_SUCCESS ||
+    return is_done || dispatch.Test(&letter->request, &is_done, MPI_STATUS_IGNORE) != MPI_SUCCESS ||
            is_done;
+}
+
+/* Sends the spare letter, which goes to the outbox unless it has left at once. */
+ALWAYS_INLINE int send_spare_below(int world_rank)
+{
+    struct letter *letter = control.spare;
+    int result = dispatch.Isend(&letter->message, sizeof letter->message, PREDEFINED(MPI_BYTE),
+                                world_rank, CONTROL_TAG, job.everyone, &letter->request);
+    if (result == MPI_SUCCESS && !has_left_below(letter)) {
+        list_append(&control.outbox, &letter->link);
+        control.spare = NULL;
+    }
+    return result;
 }
 
 static int post_letter(int world_rank, struct control_message message)
 {
     control.spare = control.spare ? control.spare : try_alloc(1, sizeof *control.spare);
-    struct letter *letter = control.spare;
-    if (!letter) {
+    if (!control.spare) {
         /* It must not be lost, and MPIs send so few bytes without waiting for the receiver. */
         return REAL(Send, &message, sizeof message, PREDEFINED(MPI_BYTE), world_rank, CONTROL_TAG,
                     job.everyone);
     }
-    letter->message = message;
-    int result = REAL(Isend, &letter->message, sizeof letter->message, PREDEFINED(MPI_BYTE),
-                      world_rank, CONTROL_TAG, job.everyone, &letter->request);
-    if (result == MPI_SUCCESS && !has_left(letter)) {
-        list_append(&control.outbox, &letter->link);
-        control.spare = NULL;
-    }
-    return result;
+    control.spare->message = message;
+    return HALF_CALL(send_spare_below(world_rank));
 }
 
 static int post(int world_rank, struct control_message message)
@@ -116,7 +145,7 @@ static void flush_outbox(void)
 {
     LIST_FOR_EACH (link, &control.outbox) {
         struct letter *letter = CONTAINER_OF(link, struct letter, link);
-        if (!has_left(letter)) {
+        if (!HALF_CALL(has_left_below(letter))) {
             return;
         }
         list_remove(link);
@@ -126,29 +155,15 @@ static void flush_outbox(void)
 
 static int test_inbox(bool spins)
 {
-    int result = control.is_listening ? MPI_SUCCESS : listen_for_letter();
-    int is_done = 0;
-    MPI_Status status;
-    if (result == MPI_SUCCESS && spins) {
-        is_done = real_request_spin(&control.inbox.request, &status, &result);
-    } else if (result == MPI_SUCCESS) {
-        result = REAL(Test, &control.inbox.request, &is_done, &status);
-    }
-    if (result == MPI_SUCCESS && is_done && status.MPI_SOURCE >= 0) {
-        control.is_listening = false;
-        control.sender = status.MPI_SOURCE;
-    }
+    unsigned polls = 0;
+    int result = HALF_CALL(test_inbox_below(spins, &polls));
+    gate_thread.idle_streak += polls;
     return result;
 }
 
-ALWAYS_INLINE int take_letter(bool spins, bool *handled)
+/* `result` is that of the test. */
+ALWAYS_INLINE int handle_inbox(int result, bool *handled)
 {
-    *handled = false;
-    if (!job.is_open) {
-        return MPI_SUCCESS;
-    }
-    flush_outbox();
-    int result = control.sender < 0 ? test_inbox(spins && control_is_flushed()) : MPI_SUCCESS;
     const struct control_message *message = &control.inbox.message;
     if (control.sender < 0) {
         return result;
@@ -163,6 +178,35 @@ ALWAYS_INLINE int take_letter(bool spins, bool *handled)
     }
     *handled = true;
     return result;
+}
+
+ALWAYS_INLINE int take_letter(bool spins, bool *handled)
+{
+    *handled = false;
+    if (!job.is_open) {
+        return MPI_SUCCESS;
+    }
+    flush_outbox();
+    int result = control.sender < 0 ? test_inbox(spins && control_is_flushed()) : MPI_SUCCESS;
+    return handle_inbox(result, handled);
+}
+
+int control_send_and_spin(int world_rank, const struct control_message *message)
+{
+    if (UNLIKELY(!control.spare || control.sender >= 0 || is_counted(message->kind))) {
+        return control_send(world_rank, *message);
+    }
+    control.spare->message = *message;
+    unsigned polls = 0;
+    uintptr_t upper = half_descend();
+    int result = send_spare_below(world_rank);
+    if (result == MPI_SUCCESS && list_is_empty(&control.outbox)) {
+        result = test_inbox_below(true, &polls);
+    }
+    half_ascend(upper);
+    gate_thread.idle_streak += polls;
+    bool handled = false;
+    return handle_inbox(result, &handled);
 }
 
 int control_poll(bool *handled)

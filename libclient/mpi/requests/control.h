@@ -47,6 +47,8 @@ int control_send(int world_rank, struct control_message message);
 int control_poll(bool *handled);
 /* The same, for one who awaits a message: it tries for a while, in one crossing to the MPI. */
 int control_spin(bool *handled);
+/* A send, and such a try for the answer, in the same crossing. */
+int control_send_and_spin(int world_rank, const struct control_message *message);
 void control_poll_all(void);
 bool control_is_flushed(void);
 

@@ -57,25 +57,27 @@ void request_show_wait(const struct request *request);
 /* For a test that returns with the request still pending. */
 void request_note_vain_test(const struct request *request);
 
-/*
- * Tests a real request, and goes on doing so for a while if the gate is calm, all in one crossing
- * to the MPI. Returns whether it is complete. If not, call gate_idle() next.
- */
-ALWAYS_INLINE bool real_request_spin(MPI_Request *real, MPI_Status *status, int *result)
+/* Within a crossing. Tests until the request is complete, or the thread should idle. */
+ALWAYS_INLINE bool real_request_spin_below(MPI_Request *real, MPI_Status *status, int *result,
+                                           unsigned *polls)
 {
     int is_done = 0;
-    unsigned polls = 0;
-    uintptr_t upper = half_descend();
     do {
         *result = dispatch.Test(real, &is_done, status);
     } while (!is_done && *result == MPI_SUCCESS && gate_is_calm() &&
-             ++polls < GATE_POLLS_BEFORE_YIELD);
-    half_ascend(upper);
-    if (is_done || *result != MPI_SUCCESS) {
-        return true;
+             ++*polls < GATE_POLLS_BEFORE_YIELD);
+    return is_done || *result != MPI_SUCCESS;
+}
+
+/* The same in a crossing of its own. If the request is not complete, call gate_idle() next. */
+ALWAYS_INLINE bool real_request_spin(MPI_Request *real, MPI_Status *status, int *result)
+{
+    unsigned polls = 0;
+    bool is_complete = HALF_CALL(real_request_spin_below(real, status, result, &polls));
+    if (!is_complete) {
+        gate_thread.idle_streak += polls;
     }
-    gate_thread.idle_streak += polls;
-    return false;
+    return is_complete;
 }
 
 /* The thread may park here. */
