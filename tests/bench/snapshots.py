@@ -62,6 +62,13 @@ class MemoryJob:
         self.ask("rest")
         return self.answer(sweep)
 
+    def time_lost_to_noise(self, work):
+        """The same measure for as long, with no snapshot."""
+        sweep = self.tell(work)
+        time.sleep(0.5 + 3 * self.last_total_s)
+        self.ask("rest")
+        return self.answer(sweep)
+
     def make_room(self):
         """Or a round's time would include removing a snapshot, which comes once it is durable."""
         for old in sorted(self.directory.glob("snapshots/0*"))[:-1]:
@@ -96,8 +103,10 @@ def losing(cluster, mpi):
             plain.append(memory.time_fastest_write())
             lost.append(memory.time_lost(work))
             durable.append(memory.last_total_s)
+        noise = [memory.time_lost_to_noise(work) for _ in range(SLOW_REPEATS)]
         memory.quit()
         yield Figure(f"time lost: {name}", lost, plain, goal)
+        yield Figure("    with no snapshot", noise)
         yield Figure("    and trigger to durable", durable, plain, 1.25)
 
 
