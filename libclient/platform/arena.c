@@ -8,6 +8,7 @@
 #define FIRST_BLOCK_BYTES ((size_t)4 << 20)
 #define MAX_BLOCKS 40 /* each is at least twice the last */
 #define ALIGNMENT ((size_t)16)
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 struct block {
     char *start;
@@ -92,6 +93,24 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size)
     }
     char *start = arena->blocks[arena->count - 1].start + arena->used;
     arena->used += bytes;
+    return start;
+}
+
+void *arena_alloc_for_transfers(struct arena *arena, size_t size)
+{
+    size = (size + HUGE_PAGE_BYTES - 1) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    /* With some of the block left on both sides, so that it merges with nothing. */
+    char *room = arena_alloc(arena, size + HUGE_PAGE_BYTES + 1, 1);
+    if (!room) {
+        return NULL;
+    }
+    char *start = room + HUGE_PAGE_BYTES - (uintptr_t)room % HUGE_PAGE_BYTES;
+    const long protection = PROT_READ | PROT_WRITE;
+    const long flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+    if (syscall(SYS_mmap, start, size, protection, flags, -1L, 0L) == -1) {
+        return NULL;
+    }
+    syscall(SYS_madvise, start, size, (long)MADV_HUGEPAGE);
     return start;
 }
 

@@ -19,6 +19,11 @@ void arena_destroy(struct arena *arena);
 
 /* Zeroed, and aligned for any type. */
 void *arena_alloc(struct arena *arena, size_t count, size_t size);
+/*
+ * Private, and in huge pages if there are any: a disk takes those in fewer and larger requests. It
+ * lies within a block, and arena_holds() knows it.
+ */
+void *arena_alloc_for_transfers(struct arena *arena, size_t size);
 char *arena_copy_text(struct arena *arena, const char *text);
 
 /*

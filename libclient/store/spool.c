@@ -32,11 +32,10 @@ int spool_open(struct spool *spool, struct arena *arena, struct spool_place plac
                struct error *error)
 {
     *spool = (struct spool){.place = place, .fd = -1};
-    uint8_t *memory = arena_alloc(arena, WINDOW_BYTES + CHUNK_BYTES + DIRECT_ALIGNMENT, 1);
-    if (!memory) {
+    spool->window = arena_alloc_for_transfers(arena, WINDOW_BYTES + CHUNK_BYTES);
+    if (!spool->window) {
         return UNAVAILABLE(error, ENOMEM, "cannot write %s: no memory for a buffer", place.path);
     }
-    spool->window = memory + (-(uintptr_t)memory % DIRECT_ALIGNMENT);
     spool->tail = spool->window;
     if (place.local_path) {
         spool->draft_path = arena_copy_text(arena, name_draft(place.local_path).text);

@@ -73,7 +73,8 @@ static bool is_left_out(const struct scan *scan, const struct mapping *mapping)
         return scan->is_restarted || (strcmp(mapping->path, "[vdso]") != 0 &&
                                       strncmp(mapping->path, "[vvar", strlen("[vvar")) != 0);
     }
-    return shared_memory_includes(mapping) || (scan->is_restarted && mapping->is_marked);
+    return shared_memory_includes(mapping) || arena_holds(scan->arena, mapping->start) ||
+           (scan->is_restarted && mapping->is_marked);
 }
 
 static int fail_as_wiped(struct scan *scan)
