@@ -1,6 +1,7 @@
 #include "libclient/platform/node.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "common/map.h"
 #include "libclient/platform/procfs.h"
@@ -16,4 +17,10 @@ uint64_t node_identity(void)
         hash = hash_u64(hash ^ (uint64_t)*letter);
     }
     return hash >> 1 | 1;
+}
+
+bool node_has_gpu(void)
+{
+    return access("/dev/nvidiactl", F_OK) == 0 || access("/dev/kfd", F_OK) == 0 ||
+           access("/dev/dri/renderD128", F_OK) == 0;
 }

@@ -68,6 +68,11 @@ def test_a_call_without_a_peer_does_not_upset_later_collectives(cluster, mpi):
     assert "large_collectives_and_types: passed" in output
 
 
+def test_a_rank_that_polls_a_window_keeps_its_mpi_going(cluster, mpi):
+    output = cluster.launch(mpi, ["cases", "polling"], hosts=ONE_NODE).finish()
+    assert "polling_lets_a_send_progress: passed" in output
+
+
 def test_after_rounds_that_fail_in_the_drain(check_cases, scale):
     """What a failed round has stashed or announced must count in the next, or with no next."""
     failed = []

@@ -43,6 +43,7 @@ mpi_programs = {
   'idle': files('idle.c'),
   'traffic': files('traffic.c'),
   'load': files('load.c'),
+  'foreign_buffers': files('foreign_buffers.c'),
   'onlooker': files('onlooker.c'),
   'patterns': files('patterns.c'),
   'reporter': files('restart/reporter.c'),

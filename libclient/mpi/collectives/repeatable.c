@@ -61,9 +61,9 @@ void repeatable_keep(struct repeatable *repeatable, void *buffer, MPI_Aint first
         return;
     }
     struct layout layout;
-    repeatable->can_repeat = job.is_open && buffer && buffer != MPI_IN_PLACE && count > 0 &&
-                             count <= MOST_KEPT_BYTES && read_layout(datatype, &layout) &&
-                             layout.size <= MOST_KEPT_BYTES &&
+    repeatable->can_repeat = job.is_open && !job.may_have_gpu_buffers && buffer &&
+                             buffer != MPI_IN_PLACE && count > 0 && count <= MOST_KEPT_BYTES &&
+                             read_layout(datatype, &layout) && layout.size <= MOST_KEPT_BYTES &&
                              layout.size * count <= MOST_KEPT_BYTES;
     if (!repeatable->can_repeat) {
         return;

@@ -1,5 +1,7 @@
 #include "libclient/mpi/core/job.h"
 
+#include "libclient/platform/node.h"
+
 enum {
     VALUES_AT_ONCE = 256
 };
@@ -16,6 +18,7 @@ int job_open(void)
     REAL(Comm_set_errhandler, self, PREDEFINED(MPI_ERRORS_RETURN));
     REAL(Comm_rank, world, &job.rank);
     REAL(Comm_size, world, &job.ranks);
+    job.may_have_gpu_buffers = node_has_gpu();
 
     int result = REAL(Comm_dup, world, &job.everyone);
     if (result == MPI_SUCCESS) {

@@ -6,6 +6,7 @@
 struct job {
     bool is_open; /* from the real MPI_Init to the real MPI_Finalize */
     bool has_used_sessions;
+    bool may_have_gpu_buffers; /* which only the MPI knows how to touch */
     int rank;
     int ranks;
     /* Real handles. */

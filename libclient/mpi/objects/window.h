@@ -88,7 +88,7 @@ struct window {
     /* windows/direct.c's. */
     struct direct_member *direct_members;
     bool is_direct;
-    unsigned needless_flushes;
+    unsigned direct_flushes;
 
     /* windows/locks.c's. */
     MPI_Win real_locks;

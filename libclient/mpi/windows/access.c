@@ -12,6 +12,7 @@ int access_complete_all(struct window *window)
 
 int window_sync(const struct window *window)
 {
+    access_complete_direct(window);
     return REAL(Win_sync, window->object.real.win);
 }
 
@@ -30,14 +31,16 @@ static bool may_flush_all(const struct window *window)
 
 int window_flush_all(struct window *window)
 {
+    access_progress_now_and_then(window);
     return may_flush_all(window) ? access_complete_all(window) : MPI_ERR_RMA_SYNC;
 }
 
-int window_flush_local(const struct window *window, int rank)
+int window_flush_local(struct window *window, int rank)
 {
     if (!access_may_flush(window, rank)) {
         return access_refuse_flush(window, rank);
     }
+    access_progress_now_and_then(window);
     access_complete_direct(window);
     int real_rank = window_real_rank(window, rank);
     unsigned depth = gate_unlock();
@@ -46,11 +49,12 @@ int window_flush_local(const struct window *window, int rank)
     return result;
 }
 
-int window_flush_local_all(const struct window *window)
+int window_flush_local_all(struct window *window)
 {
     if (!may_flush_all(window)) {
         return MPI_ERR_RMA_SYNC;
     }
+    access_progress_now_and_then(window);
     access_complete_direct(window);
     unsigned depth = gate_unlock();
     int result = REAL(Win_flush_local_all, window->object.real.win);

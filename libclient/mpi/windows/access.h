@@ -2,9 +2,9 @@
 #pragma once
 
 #include "libclient/mpi/objects/window.h"
+#include "libclient/mpi/requests/control.h"
 
 enum {
-    /* A program may poll by flushing alone, and other ranks may need this one's MPI meanwhile. */
     FLUSHES_PER_PROGRESS = 32
 };
 
@@ -97,11 +97,15 @@ ALWAYS_INLINE bool access_may_flush(const struct window *window, int rank)
                                              window->targets[rank].lock != LOCK_NONE);
 }
 
-/* With threads, operations count as finished while another thread's flush is still at them. */
-ALWAYS_INLINE bool access_needs_no_mpi(struct window *window, int rank)
+/*
+ * A program may poll by direct operations and flushes alone, and other ranks may need this one's
+ * MPI meanwhile. Its flush need not progress when it has nothing to complete.
+ */
+ALWAYS_INLINE void access_progress_now_and_then(struct window *window)
 {
-    return window->is_direct && !access_is_unfinished(window, rank) && !gate_thread.lock_depth &&
-           ++window->needless_flushes % FLUSHES_PER_PROGRESS != 0;
+    if (window->is_direct && UNLIKELY(++window->direct_flushes % FLUSHES_PER_PROGRESS == 0)) {
+        control_let_progress();
+    }
 }
 
 ALWAYS_INLINE int window_flush(struct window *window, int rank)
@@ -109,7 +113,9 @@ ALWAYS_INLINE int window_flush(struct window *window, int rank)
     if (UNLIKELY(!access_may_flush(window, rank))) {
         return access_refuse_flush(window, rank);
     }
-    if (access_needs_no_mpi(window, rank)) {
+    access_progress_now_and_then(window);
+    /* With threads, operations count as finished while another thread's flush is still at them. */
+    if (window->is_direct && !access_is_unfinished(window, rank) && !gate_thread.lock_depth) {
         access_complete_direct(window);
         return MPI_SUCCESS;
     }
@@ -117,5 +123,5 @@ ALWAYS_INLINE int window_flush(struct window *window, int rank)
 }
 
 int window_flush_all(struct window *window);
-int window_flush_local(const struct window *window, int rank);
-int window_flush_local_all(const struct window *window);
+int window_flush_local(struct window *window, int rank);
+int window_flush_local_all(struct window *window);

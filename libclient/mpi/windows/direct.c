@@ -136,12 +136,12 @@ int direct_open(struct window *window, MPI_Comm comm, char *pages)
     int result = REAL(Allgather, MPI_IN_PLACE, 0, PREDEFINED(MPI_BYTE), window->direct_members,
                       sizeof *own, PREDEFINED(MPI_BYTE), comm);
     atomic_thread_fence(memory_order_seq_cst);
-    uint64_t is_apart = result != MPI_SUCCESS;
-    for (int rank = 0; rank < window->size && !is_apart; rank++) {
-        is_apart = !reach(window, rank, &segment);
+    uint64_t needs_mpi = result != MPI_SUCCESS || job.may_have_gpu_buffers;
+    for (int rank = 0; rank < window->size && !needs_mpi; rank++) {
+        needs_mpi = !reach(window, rank, &segment);
     }
-    int agreement = job_maximum(comm, &is_apart, 1);
-    window->is_direct = agreement == MPI_SUCCESS && !is_apart;
+    int agreement = job_maximum(comm, &needs_mpi, 1);
+    window->is_direct = agreement == MPI_SUCCESS && !needs_mpi;
     return result == MPI_SUCCESS ? agreement : result;
 }
 

@@ -63,6 +63,7 @@ extern const struct test_case window_cases[];
 extern const struct test_case epoch_cases[];
 extern const struct test_case window_wait_cases[];
 extern const struct test_case atomic_cases[];
+extern const struct test_case polling_cases[];
 extern const struct test_case refusal_cases[];
 extern const struct test_case process_cases[];
 extern const struct test_case cut_off_cases[];

@@ -35,6 +35,7 @@ static const struct {
     {"epochs", epoch_cases},
     {"window_waits", window_wait_cases},
     {"atomics", atomic_cases},
+    {"polling", polling_cases},
     {"refusals", refusal_cases},
     {"processes", process_cases},
     {"crowds", crowd_cases},

@@ -156,10 +156,40 @@ static void one_member_has_the_memory(void)
     MPI_Win_free(&window);
 }
 
+/* The message is too large to go without its sender's MPI, whose rank only polls the window. */
+static void polling_lets_a_send_progress(void)
+{
+    struct test_window window = test_window_open(ALLOCATED, MPI_COMM_WORLD, 1);
+    MPI_Win_lock_all(0, window.handle);
+    if (world_rank == SENDER) {
+        MPI_Datatype gaps;
+        MPI_Type_vector(LARGE / 2, 1, 2, MPI_INT, &gaps);
+        MPI_Type_commit(&gaps);
+        MPI_Request request;
+        MPI_Isend(case_payload(1, LARGE), 1, gaps, RECEIVER, TAG, MPI_COMM_WORLD, &request);
+        while (fetch(&window, 0, MPI_NO_OP, 0) == 0) {
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Type_free(&gaps);
+    } else if (world_rank == RECEIVER) {
+        MPI_Recv(case_buffer(LARGE), LARGE, MPI_INT, SENDER, TAG, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+        CHECK_EQUAL(fetch(&window, 1, MPI_REPLACE, 0), 0);
+    }
+    MPI_Win_unlock_all(window.handle);
+    test_window_close(&window);
+}
+
 const struct test_case atomic_cases[] = {
     CASE(each_ticket_is_given_once),
     CASE(accumulating_beside_fetching_loses_nothing),
     CASE(words_of_both_widths),
     CASE(one_member_has_the_memory),
+    END_OF_CASES,
+};
+
+/* The bare Open MPI 5 hangs in this, so it has no transcript to compare with. */
+const struct test_case polling_cases[] = {
+    CASE(polling_lets_a_send_progress),
     END_OF_CASES,
 };
