@@ -73,7 +73,7 @@ BREAKAGES = [
              "        control_let_progress();\n", "",
              "test_cases.py::test_a_rank_that_polls_a_window_keeps_its_mpi_going[openmpi]"),
     Breakage("the layer touches buffers on a node with a GPU", "mpi/core/job.c",
-             "= node_has_gpu();", "= false;", "test_gpu_buffers.py"),
+             "= node_has_gpu();", "= false;", "../surroundings/test_gpu_buffers.py"),
     Breakage("a member on another node is taken to be in reach", "mpi/windows/direct.c",
              "member->header->token == token_of(window, rank)", "true", case_group("window_waits")),
     Breakage("a restart forgets who holds a lock", "mpi/windows/locks.c",

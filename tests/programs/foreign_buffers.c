@@ -20,9 +20,12 @@ enum {
 static long *buffer;
 static const char *volatile toucher;
 
-static void note_toucher(int number)
+/* The fault comes from a copy, which holds no lock that this needs. */
+static void note_toucher(int number, siginfo_t *fault, void *context)
 {
     (void)number;
+    (void)context;
+    CHECK((size_t)((char *)fault->si_addr - (char *)buffer) < (size_t)getpagesize());
     void *frames[MOST_FRAMES];
     int count = backtrace(frames, MOST_FRAMES);
     toucher = "layer";
@@ -50,8 +53,10 @@ int main(int argc, char **argv)
     buffer = mmap(NULL, (size_t)getpagesize(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(buffer != MAP_FAILED);
     /* The first backtrace loads a library, which a handler must not. */
-    note_toucher(0);
-    signal(SIGSEGV, note_toucher);
+    void *frame = NULL;
+    backtrace(&frame, 1);
+    struct sigaction action = {.sa_sigaction = note_toucher, .sa_flags = SA_SIGINFO};
+    CHECK(sigaction(SIGSEGV, &action, NULL) == 0);
     report_and_protect(NULL);
 
     MPI_Allreduce(MPI_IN_PLACE, buffer, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
