@@ -62,6 +62,24 @@ def test_the_running_job_goes_on_with_its_call(cluster, mpi, tmp_path):
     run.job.finish()
 
 
+@quickly_on("mpich")
+def test_threads_that_call_at_once(cluster, mpi, tmp_path):
+    run, pauses = start_cases(cluster, mpi, tmp_path, "--multiple", "abandoned_threads")
+    while pause := pauses.next(run.job):
+        if pause.outcome == "ok":
+            # Once under the first MPI, and once under a restart's.
+            for _ in range(2):
+                snapshot = save_inside(run, pause)
+                run.crash()
+                run.resume(snapshot)
+        else:
+            wait_until_blocked(run.job, pause)
+            error = run.job.trigger("--timeout=2s", outcome="timeout")["error"]
+            assert "in phase align" in error and pause.culprit in error, pause
+    assert pauses.number >= 3
+    run.job.finish()
+
+
 @quickly_on("openmpi")
 def test_a_call_that_is_made_anew_can_be_abandoned_again(cluster, mpi, tmp_path):
     run, pauses = start_cases(cluster, mpi, tmp_path, "in_a_reduction_with_a_function")

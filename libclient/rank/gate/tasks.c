@@ -85,11 +85,22 @@ bool tasks_want_thread(void)
            (tasks.state == TASK_DONE && tasks.task.kind != TASK_TELL);
 }
 
+static bool may_stand_in(void)
+{
+    return gate.transport->allows_stand_in && gate.transport->allows_stand_in();
+}
+
 static bool wants_stand_in(void)
 {
     return tasks_want_thread() && tasks.task.kind != TASK_TELL &&
-           gate_tally_threads().parked == 0 && gate.transport->allows_stand_in &&
-           gate.transport->allows_stand_in();
+           gate_tally_threads().parked == 0 && may_stand_in();
+}
+
+/* A thread in an abandoned call will not come to the task, and the rank may have no other. */
+static bool may_find_no_runner(void)
+{
+    return transport_is_taken() ||
+           (abandon_has_thread_inside() && gate_tally_threads().parked == 0 && !may_stand_in());
 }
 
 uint64_t gate_stand_in(void)
@@ -129,7 +140,7 @@ enum task_state gate_check_task(struct delegated_task *task)
         tasks.task.is_in_collective = transport_is_taken();
         if (gate.transport->is_needless(&tasks.task)) {
             tasks.state = TASK_DONE;
-        } else if (tasks.task.is_in_collective) {
+        } else if (may_find_no_runner()) {
             tasks.state = TASK_IMPOSSIBLE;
         }
     }

@@ -30,6 +30,7 @@ static struct {
 static struct number_set children;
 static atomic_bool lacks_memory; /* so something of the MPI's may pass for the program's */
 static char *library;
+static struct library_extent library_extent;
 static size_t first_library_index;
 static size_t end_library_index;
 
@@ -131,8 +132,10 @@ void first_mpi_after_init(struct error *failure)
     children_each(remember_if_new, &children, &ignored);
     end_library_index = libraries_count();
 
+    const void *entry = half_mpi_symbol("PMPI_Init_thread");
+    library_extent = libraries_extent_of(entry);
     Dl_info found;
-    if (dladdr(half_mpi_symbol("PMPI_Init_thread"), &found)) {
+    if (dladdr(entry, &found)) {
         library =
             found.dli_fname[0] == '/' ? strdup(found.dli_fname) : realpath(found.dli_fname, NULL);
     }
@@ -145,6 +148,11 @@ void first_mpi_after_init(struct error *failure)
 const char *first_mpi_library(void)
 {
     return library ? library : "";
+}
+
+bool first_mpi_library_holds(uintptr_t address)
+{
+    return address >= library_extent.start && address < library_extent.end;
 }
 
 bool first_mpi_has_child(pid_t pid)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "common/error.h"
@@ -19,6 +20,8 @@ void first_mpi_after_init(struct error *failure);
 
 /* The path of the library that holds MPI_Init. Empty if it could not be found. */
 const char *first_mpi_library(void);
+/* Whether this is in its code or its static data. Safe in a signal handler. */
+bool first_mpi_library_holds(uintptr_t address);
 
 /* A process that MPI_Init started, as one does that has no launcher. */
 bool first_mpi_has_child(pid_t pid);

@@ -4,6 +4,7 @@
 #include <link.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "common/memory.h"
 #include "common/text.h"
@@ -76,6 +77,34 @@ size_t libraries_count(void)
     size_t count = 0;
     dl_iterate_phdr(count_library, &count);
     return count;
+}
+
+/* The extent starts as one address, and becomes that of the library which holds it. */
+static int widen_to_library(struct dl_phdr_info *object, size_t size, void *pointer)
+{
+    (void)size;
+    struct library_extent *sought = pointer;
+    struct library_extent extent = {UINTPTR_MAX, 0};
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD) {
+            uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+            extent.start = MIN(extent.start, start);
+            extent.end = MAX(extent.end, start + segment->p_memsz);
+        }
+    }
+    bool holds_it = sought->start >= extent.start && sought->start < extent.end;
+    if (holds_it) {
+        *sought = extent;
+    }
+    return holds_it;
+}
+
+struct library_extent libraries_extent_of(const void *address)
+{
+    struct library_extent extent = {(uintptr_t)address, (uintptr_t)address};
+    dl_iterate_phdr(widen_to_library, &extent);
+    return extent;
 }
 
 static bool has_mpi_name(const struct library *library)

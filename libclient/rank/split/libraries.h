@@ -2,8 +2,17 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
+
+struct library_extent {
+    uintptr_t start;
+    uintptr_t end;
+};
 
 size_t libraries_count(void);
+
+/* Of the code and data of the library that holds `address`. Empty if none does. */
+struct library_extent libraries_extent_of(const void *address);
 
 /*
  * Takes away the destructors of the libraries that only the MPI needs. Those from `first` up to

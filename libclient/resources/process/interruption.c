@@ -9,6 +9,7 @@
 #include "libclient/platform/glibc.h"
 #include "libclient/platform/processor.h"
 #include "libclient/platform/procfs.h"
+#include "libclient/rank/split/first_mpi.h"
 #include "libclient/rank/split/half.h"
 #include "libclient/resources/process/signals.h"
 
@@ -112,6 +113,13 @@ bool interruption_found_idle(const ucontext_t *context, const struct blocked_cal
     return number >= 0;
 }
 
+/* MPICH has one lock for all its threads, and one that polls in a collective seldom lets it go. */
+static bool waits_for_lock_of_mpi(const ucontext_t *context)
+{
+    return context_restarting_call(context) == SYS_futex &&
+           first_mpi_library_holds((uintptr_t)context_call_argument(context, 0));
+}
+
 bool interruption_found_in_mpi_alone(const ucontext_t *context, const struct blocked_call *call)
 {
     /* A rank that shares its core is nearly always met in one of these. */
@@ -120,7 +128,7 @@ bool interruption_found_in_mpi_alone(const ucontext_t *context, const struct blo
     if (!glibc_has_code_at(instruction)) {
         return !glibc_is_like_code_at(instruction);
     }
-    return interruption_found_idle(context, call) ||
+    return interruption_found_idle(context, call) || waits_for_lock_of_mpi(context) ||
            (context_call_has_returned(context) &&
             context_guess_call(context, polls, COUNT_OF(polls)) >= 0);
 }

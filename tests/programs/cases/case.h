@@ -53,6 +53,7 @@ extern const struct test_case collective_cases[];
 extern const struct test_case straggler_cases[];
 extern const struct test_case computing_cases[];
 extern const struct test_case abandoned_cases[];
+extern const struct test_case abandoned_thread_cases[];
 extern const struct test_case communicator_cases[];
 extern const struct test_case object_cases[];
 extern const struct test_case callback_cases[];

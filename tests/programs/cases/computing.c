@@ -1,12 +1,15 @@
 /* Ranks that compute for as long as the driver likes, while others need them. */
 #include "tests/programs/cases/case.h"
 
+#include <pthread.h>
+
 #include "tests/programs/support/collective.h"
 
 enum {
     /* The layer treats a reduction of this many elements differently. */
     HUGE_COUNT = 1 << 17,
     UNKEPT_COUNT = 1 << 19,
+    HELPERS = 4,
 };
 
 static void all_between_their_receive_and_its_wait(void)
@@ -248,5 +251,76 @@ const struct test_case abandoned_cases[] = {
     CASE(not_with_a_message_for_one_inside),
     CASE(not_with_an_input_too_large_to_copy),
     CASE(not_once_a_member_has_left),
+    END_OF_CASES,
+};
+
+/* These need MPI_THREAD_MULTIPLE. */
+
+static void *reduce_ones(void *comm)
+{
+    int sum = 1;
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, *(MPI_Comm *)comm);
+    CHECK_EQUAL(sum, CASE_RANKS);
+    return NULL;
+}
+
+/* MPICH has one lock, for which all but one of them wait at any moment. */
+static void several_threads_in_collectives(void)
+{
+    MPI_Comm comms[HELPERS];
+    pthread_t helpers[HELPERS];
+    for (int i = 0; i < HELPERS; i++) {
+        MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
+    }
+    for (int i = 0; i < HELPERS && world_rank != 0; i++) {
+        CHECK_EQUAL(pthread_create(&helpers[i], NULL, reduce_ones, &comms[i]), 0);
+    }
+    come_late((struct collective_plan){.kind = ALLREDUCE, .count = 1}, MPI_COMM_WORLD);
+    for (int i = 0; i < HELPERS; i++) {
+        if (world_rank == 0) {
+            reduce_ones(&comms[i]);
+        } else {
+            CHECK_EQUAL(pthread_join(helpers[i], NULL), 0);
+        }
+        MPI_Comm_free(&comms[i]);
+    }
+}
+
+/* The threads' lock lets the agent drain beside the call. */
+static void with_a_message_for_one_inside(void)
+{
+    if (world_rank == 0) {
+        post(MPI_COMM_WORLD, RECEIVER, TAG, 1, SMALL);
+    }
+    come_late((struct collective_plan){.kind = ALLREDUCE, .count = 1}, MPI_COMM_WORLD);
+    if (world_rank == RECEIVER) {
+        receive(MPI_COMM_WORLD, 0, TAG, 1, SMALL);
+    }
+}
+
+/* The agent might run the program's function, and the only thread cannot come to drain. */
+static void not_with_a_reduction_under_way(void)
+{
+    MPI_Comm others;
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank == 0, world_rank, &others);
+    const struct collective_plan plan = {
+        .kind = ALLREDUCE, .form = FORM_NONBLOCKING, .count = SMALL, .user_operation = true};
+    struct collective *reduction = collective_new(&plan, others);
+    if (world_rank != 0) {
+        collective_start(reduction, 1);
+    }
+    expect_timeout("MPI_Allreduce");
+    come_late((struct collective_plan){.kind = ALLREDUCE, .count = 1}, MPI_COMM_WORLD);
+    if (world_rank != 0) {
+        collective_finish(reduction, BY_WAIT);
+    }
+    collective_free(reduction);
+    MPI_Comm_free(&others);
+}
+
+const struct test_case abandoned_thread_cases[] = {
+    CASE(several_threads_in_collectives),
+    CASE(with_a_message_for_one_inside),
+    CASE(not_with_a_reduction_under_way),
     END_OF_CASES,
 };

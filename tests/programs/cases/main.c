@@ -3,7 +3,7 @@
  *
  *     mpirun -n 4 cases [--multiple] GROUP_OR_CASE...
  *
- * --multiple asks for MPI_THREAD_MULTIPLE, which the group "threads" needs.
+ * --multiple asks for MPI_THREAD_MULTIPLE, which the groups "threads" and "abandoned_threads" need.
  */
 #include "tests/programs/cases/case.h"
 
@@ -25,6 +25,7 @@ static const struct {
     {"stragglers", straggler_cases},
     {"computing", computing_cases},
     {"abandoned", abandoned_cases},
+    {"abandoned_threads", abandoned_thread_cases},
     {"communicators", communicator_cases},
     {"objects", object_cases},
     {"callbacks", callback_cases},
