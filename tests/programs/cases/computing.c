@@ -203,6 +203,30 @@ static void in_a_collective_with_requests(void)
     }
 }
 
+/* An epoch is open, and its operations are complete. */
+static void in_a_collective_beside_a_window(void)
+{
+    /* Open MPI 4 has no windows over TCP for threads that call at once. */
+    int level = 0;
+    MPI_Query_thread(&level);
+    if (level == MPI_THREAD_MULTIPLE) {
+        return;
+    }
+    int *cell = NULL;
+    MPI_Win window;
+    MPI_Win_allocate(sizeof *cell, sizeof *cell, MPI_INFO_NULL, MPI_COMM_WORLD, (void *)&cell,
+                     &window);
+    MPI_Win_lock_all(0, window);
+    MPI_Put(&world_rank, 1, MPI_INT, reversed(world_rank), 0, 1, MPI_INT, window);
+    MPI_Win_flush_all(window);
+    MPI_Barrier(MPI_COMM_WORLD);
+    come_late((struct collective_plan){.kind = ALLREDUCE, .count = 1}, MPI_COMM_WORLD);
+    MPI_Win_sync(window);
+    CHECK_EQUAL(*cell, reversed(world_rank));
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
 static void not_with_a_message_for_one_inside(void)
 {
     if (world_rank == 0) {
@@ -248,6 +272,7 @@ const struct test_case abandoned_cases[] = {
     CASE(in_every_other_collective),
     CASE(in_an_exchange_with_gaps),
     CASE(in_a_collective_with_requests),
+    CASE(in_a_collective_beside_a_window),
     CASE(not_with_a_message_for_one_inside),
     CASE(not_with_an_input_too_large_to_copy),
     CASE(not_once_a_member_has_left),
