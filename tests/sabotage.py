@@ -1,7 +1,7 @@
 """
 Tests the tests: breaks a copy of the MPI layer or of the participant in one way after another, and
 checks that a test fails each time. `tools/dev sabotage` runs it. Words as arguments choose the
-breakages that have one in their name.
+breakages that have one in their name. With --check, it only looks whether each still applies.
 """
 
 import shutil
@@ -48,8 +48,8 @@ BREAKAGES = [
     Breakage("a stashed message is not cut to its buffer", "mpi/requests/message.c",
              "(fits ? bytes : room)", "(bytes)", case_group("errors")),
     Breakage("a barrier lets ranks through early", "mpi/collectives/barrier.c",
-             "barrier->heard[step] < barrier->entered",
-             "barrier->heard[step] + 1 < barrier->entered", case_group("blocked")),
+             "barrier->heard[token->step] = token->number;",
+             "barrier->heard[token->step] = token->number + 1;", case_group("blocked")),
     Breakage("a freed communicator keeps its memory", "mpi/objects/comm.c",
              "    free(comm);\n", "",
              "test_load.py::test_memory_stays_flat[openmpi-communicators]"),
@@ -150,6 +150,12 @@ def command_for(test):
             "--lab" if test.startswith("../lab/") else "--soak", f"tests/mpi/{test}"]
 
 
+def check_that_all_apply():
+    for breakage in BREAKAGES:
+        if (SOURCE_DIR / "libclient" / breakage.file).read_text().count(breakage.right) != 1:
+            sys.exit(f"sabotage: {breakage.file} no longer has {breakage.right!r} just once")
+
+
 def prepare_copy():
     shutil.rmtree(COPY_DIR, ignore_errors=True)
     shutil.copytree(SOURCE_DIR, COPY_DIR, symlinks=True, ignore=lambda directory, names: [
@@ -165,8 +171,6 @@ def prepare_copy():
 def is_noticed(breakage):
     path = COPY_DIR / "libclient" / breakage.file
     original = path.read_text()
-    if original.count(breakage.right) != 1:
-        sys.exit(f"sabotage: {breakage.file} no longer has {breakage.right!r} just once")
     path.write_text(original.replace(breakage.right, breakage.wrong))
     require("meson", "install", "-C", "build")
     result = run(*command_for(breakage.test))
@@ -182,6 +186,9 @@ def is_noticed(breakage):
 
 
 def main():
+    check_that_all_apply()
+    if sys.argv[1:] == ["--check"]:
+        return 0
     chosen = [breakage for breakage in BREAKAGES
               if not sys.argv[1:] or any(word in breakage.name for word in sys.argv[1:])]
     prepare_copy()

@@ -43,6 +43,7 @@ check_layout() {
 
 run_linters() {
   count_one layout check_layout
+  count_one "sabotages apply" "$python" tests/sabotage.py --check
   count_one clang-format check_c_format
   count_one flake8 check_python_style
   count_one mypy check_python_types
