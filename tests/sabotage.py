@@ -27,8 +27,8 @@ class Breakage:
     test: str  # from tests/mpi/, or SIMULATOR
 
 
-def case_group(name):
-    return f"test_cases.py::test_with_rounds[openmpi-{name}]"
+def case_group(name, mpi="openmpi"):
+    return f"test_cases.py::test_with_rounds[{mpi}-{name}]"
 
 
 def restarted_group(name):
@@ -75,7 +75,8 @@ BREAKAGES = [
     Breakage("the layer touches buffers on a node with a GPU", "mpi/core/job.c",
              "= node_has_gpu();", "= false;", "../surroundings/test_gpu_buffers.py"),
     Breakage("a member on another node is taken to be in reach", "mpi/windows/direct.c",
-             "member->header->token == token_of(window, rank)", "true", case_group("window_waits")),
+             "member->header->token == token_of(window, rank)", "true",
+             case_group("window_waits", "mpich")),
     Breakage("a restart forgets who holds a lock", "mpi/windows/locks.c",
              "change(window, rank, increment_for(kind))", "MPI_SUCCESS",
              restarted_group("window_waits")),
@@ -162,9 +163,8 @@ def prepare_copy():
         name for name in names
         if Path(directory) == SOURCE_DIR and name.startswith(("build", ".git"))
     ])
-    mpicc = shutil.which("mpicc.openmpi") or "mpicc"
     require("meson", "setup", "build", f"--prefix={COPY_DIR}/build/prefix", "--buildtype=plain",
-            "-Dtests=true", f"-Dmpi=openmpi={mpicc}")
+            "-Dtests=true", "-Dmpi=auto")
     require("meson", "install", "-C", "build")
 
 
