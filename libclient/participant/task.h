@@ -10,7 +10,7 @@ enum task_kind {
     TASK_ANNOUNCE, /* send whatever must be counted in the bookmark */
     TASK_DRAIN,
     TASK_TELL,  /* runs the program's callback; never given to the transport */
-    TASK_SERVE, /* the gate's own, until the first of those: let other ranks' calls finish */
+    TASK_SERVE, /* the gate's own, until the drain: let other ranks' calls finish */
 };
 
 struct delegated_task {

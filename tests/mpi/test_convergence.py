@@ -28,6 +28,13 @@ def test_pattern(mpi, start, scale, pattern):
     check_convergence(mpi, start, pattern, PATTERNS[pattern], scale(20, 200))
 
 
+@pytest.mark.soak
+@pytest.mark.mpis("mpich")
+def test_duplicates_that_end_after_a_rank_with_a_window_has_stopped(mpi, start):
+    """About one round in 400 meets that moment."""
+    check_convergence(mpi, start, "duplicates_by_a_window", {"n1": 3, "n2": 3}, 3000)
+
+
 @pytest.mark.mpis("openmpi")
 def test_32_ranks_in_unevenly_loaded_pairs(mpi, start, scale):
     hosts = {"n1": 15, "n2": 17}

@@ -2,7 +2,7 @@
  * Patterns of communication on which ways of aligning collectives have failed to converge. Each
  * checks its data, and runs until the driver says stop.
  *
- *     patterns overlapping|root_ahead|allgather|farm|uneven_pairs|duplicates
+ *     patterns overlapping|root_ahead|allgather|farm|uneven_pairs|duplicates|duplicates_by_a_window
  *
  * Where ranks are meant to drift apart they never all meet, not even to agree on the end: a rank
  * that has seen the stop passes it on in the data.
@@ -181,6 +181,24 @@ static long duplicates(void)
     return step;
 }
 
+/* A rank with a window lets its MPI progress after it has stopped, and may get into one there. */
+static long duplicates_by_a_window(void)
+{
+    MPI_Comm half;
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank < world_size / 2, 0, &half);
+    char *bytes = NULL;
+    MPI_Win window = MPI_WIN_NULL;
+    if (world_rank >= world_size / 2) {
+        MPI_Win_allocate(1, 1, MPI_INFO_NULL, half, (void *)&bytes, &window);
+    }
+    long steps = duplicates();
+    if (window != MPI_WIN_NULL) {
+        MPI_Win_free(&window);
+    }
+    MPI_Comm_free(&half);
+    return steps;
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -193,6 +211,7 @@ int main(int argc, char **argv)
         {"uneven_pairs", uneven_pairs},
         {"farm", farm},
         {"duplicates", duplicates},
+        {"duplicates_by_a_window", duplicates_by_a_window},
     };
 
     test_init(&argc, &argv, MPI_THREAD_SINGLE);

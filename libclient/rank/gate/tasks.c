@@ -1,4 +1,6 @@
 /* Delegated tasks: who carries them out, and when. */
+#include <sys/param.h>
+
 #include "common/clock.h"
 #include "libclient/rank/gate/doorbell.h"
 #include "libclient/rank/gate/gate_state.h"
@@ -8,6 +10,8 @@
 /* The agent shares a core with a thread that computes, so it does not spin in vain for long. */
 #define LONGEST_SPIN_NS (2 * NS_PER_S)
 #define IDLE_POLL_NS NS_PER_MS
+/* Nearly every drain has begun by this time after the bookmark. */
+#define LATE_SERVICE_DELAY_NS (200 * NS_PER_MS)
 
 static struct {
     struct delegated_task task;
@@ -15,6 +19,7 @@ static struct {
     uint64_t serial;
     uint64_t running_serial;
     uint64_t moved_ns;
+    uint64_t earliest_ns;
     bool is_assigned;
     bool is_running;
 } tasks;
@@ -72,7 +77,7 @@ static bool transport_is_taken(void)
 }
 
 /* A drain goes on when it is done, for the sake of its peers. */
-bool tasks_want_thread(void)
+static bool is_open_to_runners(void)
 {
     if (!tasks.is_assigned || tasks.is_running || transport_is_taken()) {
         return false;
@@ -85,6 +90,11 @@ bool tasks_want_thread(void)
            (tasks.state == TASK_DONE && tasks.task.kind != TASK_TELL);
 }
 
+bool tasks_want_thread(void)
+{
+    return is_open_to_runners() && clock_now_ns() >= tasks.earliest_ns;
+}
+
 static bool may_stand_in(void)
 {
     return gate.transport->allows_stand_in && gate.transport->allows_stand_in();
@@ -92,7 +102,7 @@ static bool may_stand_in(void)
 
 static bool wants_stand_in(void)
 {
-    return tasks_want_thread() && tasks.task.kind != TASK_TELL &&
+    return is_open_to_runners() && tasks.task.kind != TASK_TELL &&
            gate_tally_threads().parked == 0 && may_stand_in();
 }
 
@@ -107,7 +117,8 @@ uint64_t gate_stand_in(void)
 {
     pthread_mutex_lock(&gate.mutex);
     uint64_t now_ns = clock_now_ns();
-    uint64_t due_ns = wants_stand_in() ? gate.shut_ns + STAND_IN_DELAY_NS : NO_DEADLINE;
+    uint64_t due_ns =
+        wants_stand_in() ? MAX(gate.shut_ns + STAND_IN_DELAY_NS, tasks.earliest_ns) : NO_DEADLINE;
     if (now_ns >= due_ns) {
         tasks_advance();
         /* A thread that has parked meanwhile found the task taken. */
@@ -120,14 +131,20 @@ uint64_t gate_stand_in(void)
     return due_ns;
 }
 
-void gate_assign_task(const struct delegated_task *task)
+static void assign(const struct delegated_task *task, uint64_t delay_ns)
 {
-    pthread_mutex_lock(&gate.mutex);
     tasks.task = *task;
     tasks.state = TASK_PENDING;
     tasks.serial++;
     tasks.moved_ns = clock_now_ns();
+    tasks.earliest_ns = tasks.moved_ns + delay_ns;
     tasks.is_assigned = gate.shut;
+}
+
+void gate_assign_task(const struct delegated_task *task)
+{
+    pthread_mutex_lock(&gate.mutex);
+    assign(task, 0);
     pthread_cond_signal(&gate.changed);
     pthread_mutex_unlock(&gate.mutex);
 }
@@ -150,10 +167,18 @@ enum task_state gate_check_task(struct delegated_task *task)
     return state;
 }
 
+/*
+ * A rank that serves may get into a call that needs all its peers, as when MPICH finishes an
+ * MPI_Comm_idup, and then cannot give its bookmark. So if the drain is long in coming, they serve.
+ */
 bool gate_dismiss_task(void)
 {
     pthread_mutex_lock(&gate.mutex);
-    tasks_withdraw();
+    if (tasks.is_assigned && tasks.task.kind == TASK_ANNOUNCE && gate.transport->must_serve) {
+        assign(&(struct delegated_task){.kind = TASK_SERVE}, LATE_SERVICE_DELAY_NS);
+    } else {
+        tasks_withdraw();
+    }
     bool idle = !tasks.is_running;
     pthread_mutex_unlock(&gate.mutex);
     return idle;
