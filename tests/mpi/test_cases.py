@@ -18,10 +18,10 @@ MESSAGE_GROUPS = ("stash", "synchronous", "sends", "requests", "blocked")
 PLACES_THAT_ALLOW_ANOTHER_ROUND = {
     "polling", "spoiling", "MPI_Ssend", "MPI_Recv", "MPI_Probe", "MPI_Mprobe", "MPI_Barrier",
 }
-# Open MPI 5's launcher says this when its remote shell is quicker than it.
+# Open MPI's launcher says this when its remote shell is quicker than it.
 # That of 6 complains of the name that the harness has for a setting.
-LAUNCHER_NOISE = re.compile(r"^.* plm:ssh: Warning: setpgid.*\n|^-+\nA deprecated MCA(.*\n)+?-+\n",
-                            re.MULTILINE)
+LAUNCHER_NOISE = re.compile(
+    r"^.* plm:[rs]sh: Warning: setpgid.*\n|^-+\nA deprecated MCA(.*\n)+?-+\n", re.MULTILINE)
 
 
 @pytest.fixture
