@@ -91,6 +91,7 @@ def time_pairs(cluster, mpi, legs, count, time_pair):
 def lammps(cluster, mpi):
     """A whole run of LAMMPS, from launch to exit, against a bare one"""
     if mpi.name != "openmpi":
+        print("lammps: not run, since Debian builds it for Open MPI alone")
         return
     ours, bare = time_pairs(cluster, mpi, LONG_RUN_LEGS, LONG_PAIRS, time_in_turns)
     yield Figure("LAMMPS, whole run", ours, bare, 1.01)
@@ -101,6 +102,7 @@ def lammps(cluster, mpi):
 def espresso(cluster, mpi):
     """A whole run of Quantum ESPRESSO with one snapshot and its journal, against a bare one"""
     if mpi.name != "openmpi" or not shutil.which("pw.x"):
+        print("espresso: not run; it needs Open MPI, and the pw.x of `tools/dev test --apps`")
         return
     inputs = SOURCE_DIR / "tests" / "restart" / "inputs"
     cluster.launch(mpi, ["ld1.x", "-in", inputs / "silicon.ld1"], ranks=1, bare=True).finish()
