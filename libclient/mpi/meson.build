@@ -34,6 +34,7 @@ layer_sources = files(
   'drain/carry_over.c',
   'drain/drain.c',
   'fortran/attributes.c',
+  'fortran/f08_check.c',
   'lifecycle.c',
   'objects/attribute.c',
   'objects/attribute_callback.c',

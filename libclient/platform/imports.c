@@ -1,6 +1,7 @@
 #include "libclient/platform/imports.h"
 
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <link.h>
 #include <stdint.h>
 #include <sys/mman.h>
@@ -16,6 +17,51 @@ static uintptr_t dynamic_value(const struct link_map *library, ElfW(Sxword) tag)
     return entry->d_tag == tag ? entry->d_un.d_val : 0;
 }
 
+struct table {
+    const ElfW(Rela) * relocations;
+    size_t count;
+    const ElfW(Sym) * symbols;
+    const char *strings;
+};
+
+static struct table find_table(const struct link_map *library, ElfW(Sxword) table_tag,
+                               ElfW(Sxword) size_tag)
+{
+    struct table table = {
+        .relocations = (const ElfW(Rela) *)dynamic_value(library, table_tag),
+        .count = dynamic_value(library, size_tag) / sizeof *table.relocations,
+        .symbols = (const ElfW(Sym) *)dynamic_value(library, DT_SYMTAB),
+        .strings = (const char *)dynamic_value(library, DT_STRTAB),
+    };
+    return table.relocations && table.symbols && table.strings ? table : (struct table){0};
+}
+
+/* NULL if that relocation is no import. */
+static const char *imported_name(const struct table *table, size_t index)
+{
+    const ElfW(Rela) *relocation = &table->relocations[index];
+    const ElfW(Sym) *symbol = &table->symbols[ELF64_R_SYM(relocation->r_info)];
+    bool is_import = symbol->st_shndx == SHN_UNDEF && relocation->r_addend == 0;
+    return is_import ? table->strings + symbol->st_name : NULL;
+}
+
+static bool table_has(struct table table, const char *pattern)
+{
+    for (size_t i = 0; i < table.count; i++) {
+        const char *name = imported_name(&table, i);
+        if (name && fnmatch(pattern, name, 0) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool imports_have(const struct link_map *library, const char *pattern)
+{
+    return table_has(find_table(library, DT_JMPREL, DT_PLTRELSZ), pattern) ||
+           table_has(find_table(library, DT_RELA, DT_RELASZ), pattern);
+}
+
 /* The page stays writable, since it may hold other data that is. */
 static bool store(void **slot, void *function)
 {
@@ -28,19 +74,14 @@ static bool store(void **slot, void *function)
     return true;
 }
 
-static bool rebind_table(const struct link_map *library, ElfW(Sxword) table_tag,
-                         ElfW(Sxword) size_tag, import_resolver *resolve)
+static bool rebind_table(const struct link_map *library, struct table table,
+                         import_resolver *resolve)
 {
-    const ElfW(Rela) *relocations = (const ElfW(Rela) *)dynamic_value(library, table_tag);
-    const ElfW(Sym) *symbols = (const ElfW(Sym) *)dynamic_value(library, DT_SYMTAB);
-    const char *strings = (const char *)dynamic_value(library, DT_STRTAB);
-    size_t count = dynamic_value(library, size_tag) / sizeof *relocations;
     bool is_whole = true;
-    for (size_t i = 0; relocations && symbols && strings && i < count; i++) {
-        const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
-        bool is_import = symbol->st_shndx == SHN_UNDEF && relocations[i].r_addend == 0;
-        void *function = is_import ? resolve(strings + symbol->st_name) : NULL;
-        void **slot = (void **)(library->l_addr + relocations[i].r_offset);
+    for (size_t i = 0; i < table.count; i++) {
+        const char *name = imported_name(&table, i);
+        void *function = name ? resolve(name) : NULL;
+        void **slot = (void **)(library->l_addr + table.relocations[i].r_offset);
         if (function && *slot != function && !store(slot, function)) {
             is_whole = false;
         }
@@ -55,6 +96,6 @@ bool imports_rebind(const void *address, import_resolver *resolve)
     if (!dladdr1(address, &place, (void **)&library, RTLD_DL_LINKMAP) || !library) {
         return false;
     }
-    bool has_calls = rebind_table(library, DT_JMPREL, DT_PLTRELSZ, resolve);
-    return rebind_table(library, DT_RELA, DT_RELASZ, resolve) && has_calls;
+    bool has_calls = rebind_table(library, find_table(library, DT_JMPREL, DT_PLTRELSZ), resolve);
+    return rebind_table(library, find_table(library, DT_RELA, DT_RELASZ), resolve) && has_calls;
 }

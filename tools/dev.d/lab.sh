@@ -53,18 +53,22 @@ lab_release() {
   local suite=$1 root=$cache/$1
   shift
   install_packages debootstrap
-  local packages=("${release_packages[@]}")
+  local packages=("${release_packages[@]}") tests=("${restart_tests[@]}")
   if [[ $suite != bullseye ]]; then # its MPICH is older than the tests' programs need
     packages+=(mpich libmpich-dev)
+    tests+=(tests/mpi/test_fortran.py)
   fi
   bootstrap_release "$suite" "${packages[@]}"
   if [[ $suite == bullseye ]]; then # its own is too old, and this one is plain Python
     cp --archive /usr/lib/python3/dist-packages/mesonbuild "$root/usr/lib/python3/dist-packages/"
     set -- -k "not epochs" "$@" # the bare Open MPI 4.1.0 hangs in them
   fi
+  if [[ $suite == trixie ]]; then
+    set -- -k "not spawned_processes" "$@" # its mpirun crashes in that program, even a bare one
+  fi
   mkdir -p build "$root$PWD" "$root/build"
   count_one "Debian $suite" unshare --mount --pid --fork --kill-child tools/dev.d/enter-root "$root" \
-    "${restart_tests[@]}" "$@"
+    "${tests[@]}" "$@"
 }
 
 # run_lab [PART] [PYTEST_ARGUMENT...]

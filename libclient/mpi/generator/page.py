@@ -21,6 +21,8 @@ on; or it fails, if the layer cannot tell how to translate its handles.
 Fortran programs reach the same wrappers through `mpif.h`, `use mpi` and `use mpi_f08`. On Open MPI
 the layer replaces the MPI's bindings, under the names `mpi_send_`, `mpi_send__` and `MPI_SEND`.
 Code compiled with `-fno-underscoring` bypasses them, and cannot run under `ckptctl exec` there.
+Nor can code that uses Open MPI 6's `mpi_f08` module, which looks inside handles: `MPI_Init` names
+the program or library, and ends the job.
 
 The C++ bindings that MPI-3 removed (`MPI::Comm`) work too.
 """
