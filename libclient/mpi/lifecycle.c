@@ -5,10 +5,10 @@
 #include "libclient/checkpoint/image/imager.h"
 #include "libclient/checkpoint/saver.h"
 #include "libclient/mpi/collectives/barrier.h"
+#include "libclient/mpi/core/f08_check.h"
 #include "libclient/mpi/deferred_free.h"
 #include "libclient/mpi/drain/carry_over.h"
 #include "libclient/mpi/drain/drain.h"
-#include "libclient/mpi/fortran/f08_check.h"
 #include "libclient/mpi/objects/attribute.h"
 #include "libclient/mpi/objects/environment.h"
 #include "libclient/mpi/objects/session.h"
@@ -131,7 +131,7 @@ void lifecycle_before_init(void)
 {
     if (!job.is_open) {
         layer_switch_at_mpi_init();
-        fortran_refuse_unfit_f08();
+        f08_check_module();
         /* It has reached the program, past any wrapper script, and children do not need it. */
         start_stop_preloading();
         imager_before_mpi_init();

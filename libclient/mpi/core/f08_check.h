@@ -5,4 +5,4 @@
 #pragma once
 
 /* Ends the process, with the reason, if the program or one of its libraries calls such a module. */
-void fortran_refuse_unfit_f08(void);
+void f08_check_module(void);

@@ -1,4 +1,4 @@
-#include "libclient/mpi/fortran/f08_check.h"
+#include "libclient/mpi/core/f08_check.h"
 
 #include <errno.h>
 #include <link.h>
@@ -35,7 +35,7 @@ static const struct link_map *find_caller(void)
     return NULL;
 }
 
-void fortran_refuse_unfit_f08(void)
+void f08_check_module(void)
 {
     const struct link_map *caller = has_unfit_module() ? find_caller() : NULL;
     if (caller) {
