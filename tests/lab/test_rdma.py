@@ -23,8 +23,9 @@ LIBFABRIC = {
     "OMPI_MCA_pml": "cm", "OMPI_MCA_mtl": "ofi", "OMPI_MCA_btl": "self", "FI_UNIVERSE_SIZE": 4,
     "OMPI_MCA_opal_common_ofi_provider_include": "verbs;ofi_rxm",
 }
+# A shared receive queue needs no credits, and a late one crashes even a bare MPI_Finalize.
 MPICH_LIBFABRIC = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "verbs;ofi_rxm",
-                   "FI_UNIVERSE_SIZE": 4}
+                   "FI_UNIVERSE_SIZE": 4, "FI_OFI_RXM_USE_SRX": 1}
 # Debian's Open MPI has UCX 1.13, and the other a recent one.
 OVER_UCX = [pytest.param("openmpi", UCX, id="old_ucx"), pytest.param("openmpi5", UCX, id="new_ucx")]
 OPEN_MPI_OVER_LIBFABRIC = pytest.param("openmpi5", LIBFABRIC, id="libfabric")
@@ -86,9 +87,11 @@ def test_buffers_that_are_freed_and_allocated_again(machines, mpi, run_over):
 def test_the_random_program(machines, cluster, mpi, fabric, run_over, request):
     pauses = Pauses(machines.directory / f"pauses-{request.node.callspec.id}")
     command = ["random", "--seed", 11]
-    if fabric is MPICH_LIBFABRIC:  # or it hangs there, without ckptd too
+    variables = dict(pauses.environment)
+    if fabric is MPICH_LIBFABRIC:  # or it hangs or gets wrong data there, without ckptd too
         command.append("--simple-matching")
-    run = run_over(command, pauses.environment).start()
+        variables["UCX_MEM_EVENTS"] = "no"
+    run = run_over(command, variables).start()
     for _ in range(2):
         job = run.job
         run.cycle(within_s=3)
