@@ -45,13 +45,13 @@ static int judge_launch(const struct candidates *candidates, struct candidate *c
     if (result < 0) {
         return result;
     }
-    if (!relocation_fits_command(&relocation, manifest, part, launch)) {
+    if (part && !relocation_fits_command(&relocation, manifest, part, launch)) {
         return REFUSE(&candidate->problem, EINVAL,
                       "it was taken of another command, \"%s\", not of \"%s\"; run that to "
                       "continue it, or " OTHER_JOB_REMEDY,
                       manifest->command, launch->command);
     }
-    if (!relocation_fits_directory(&relocation, part, launch)) {
+    if (part && !relocation_fits_directory(&relocation, part, launch)) {
         return REFUSE(&candidate->problem, EINVAL,
                       "its job was started in another directory, %s, not in %s; start it there, "
                       "say where that has moved with --map OLD=NEW, or " OTHER_JOB_REMEDY,
@@ -65,6 +65,14 @@ static int judge_launch(const struct candidates *candidates, struct candidate *c
     return 0;
 }
 
+static int read_own_part(const struct candidates *candidates, struct candidate *candidate)
+{
+    return candidates->rank < candidate->manifest->n_parts
+               ? store_read_part(candidates->directory, candidate->manifest, candidates->rank,
+                                 &candidate->problem)
+               : 0;
+}
+
 static int judge_manifest(const struct candidates *candidates, struct candidate *candidate,
                           const struct launch *launch)
 {
@@ -72,7 +80,15 @@ static int judge_manifest(const struct candidates *candidates, struct candidate 
     struct error *problem = &candidate->problem;
     int result = store_check_private(directory, candidate->id, candidates->rank, problem);
     if (result == 0) {
-        result = store_read_manifest(directory, candidate->id, &candidate->manifest, problem);
+        result = store_read_head(directory, candidate->id, &candidate->manifest, problem);
+    }
+    if (result == 0) {
+        /*
+         * Only this rank would know of damage here, and it must start as the others do. So it
+         * waits until it can tell them.
+         */
+        result = read_own_part(candidates, candidate);
+        result = result < 0 && problem->class == ERROR_DAMAGED ? 0 : result;
     }
     return result < 0 ? result : judge_launch(candidates, candidate, launch);
 }
@@ -134,6 +150,26 @@ const struct candidate *candidates_first_undamaged(const struct candidates *cand
     return NULL;
 }
 
+const Store__Part *candidates_own_part(const struct candidates *candidates)
+{
+    for (size_t i = 0; i < candidates->count; i++) {
+        const Store__Manifest *manifest = candidates->items[i].manifest;
+        if (candidates->items[i].is_good && candidates->rank < manifest->n_parts &&
+            manifest->parts[candidates->rank]) {
+            return manifest->parts[candidates->rank];
+        }
+    }
+    return NULL;
+}
+
+/* The candidate still has the problem that judge_manifest() met. */
+static void require_own_part(const struct candidates *candidates, struct candidate *candidate)
+{
+    if (candidate->is_good && candidates->rank < candidate->manifest->n_parts) {
+        candidate->is_good = candidate->manifest->parts[candidates->rank] != NULL;
+    }
+}
+
 bool candidate_judge(struct candidate *candidate, int result)
 {
     if (result < 0) {
@@ -146,6 +182,7 @@ bool candidate_judge(struct candidate *candidate, int result)
 bool candidate_open_part(const struct candidates *candidates, struct candidate *candidate)
 {
     uint32_t rank = candidates->rank;
+    require_own_part(candidates, candidate);
     if (!candidate->is_good || rank >= candidate->manifest->n_parts) {
         return false;
     }
@@ -235,6 +272,7 @@ static int check(const struct candidates *candidates, uint32_t ranks, struct can
 static enum verdict load(struct candidates *candidates, const struct consensus_ops *consensus,
                          struct candidate *candidate)
 {
+    require_own_part(candidates, candidate);
     bool was_good = recovery_run(candidates, consensus, candidate) && candidate->is_good;
     for (unsigned try = 0; was_good && candidate_deserves_try(candidate, try); try++) {
         if (try > 0 && consensus->unload) {

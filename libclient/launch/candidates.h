@@ -16,7 +16,7 @@ struct candidate {
     bool is_good;
     /* Unless it is good. Only a damaged one is passed over; any other ends the launch. */
     struct error problem;
-    Store__Manifest *manifest; /* NULL if it cannot be read */
+    Store__Manifest *manifest; /* its head, and parts as they are read; NULL if that has failed */
     struct part_reader reader; /* open only if it is good, and while it is needed */
 };
 
@@ -40,6 +40,8 @@ bool candidate_deserves_try(struct candidate *candidate, unsigned try);
 
 /* NULL if all are damaged. */
 const struct candidate *candidates_first_undamaged(const struct candidates *candidates);
+/* This rank's, of the newest good candidate where it is sound. NULL if there is none. */
+const Store__Part *candidates_own_part(const struct candidates *candidates);
 
 /* Opens the rank's file, and checks that it is this rank's. Returns whether it has. */
 bool candidate_open_part(const struct candidates *candidates, struct candidate *candidate);

@@ -99,8 +99,14 @@ static int flush_file(const struct flush *flush, const char *name, bool waits)
     }
     struct path destination = find_destination(flush, number);
     AUTO_CLOSE int copy_fd = store_open(destination.text);
-    if (copy_fd >= 0 || (flush->manifest && !parts_has_local(flush->manifest, number))) {
+    if (copy_fd >= 0) {
         return 0;
+    }
+    if (flush->manifest) {
+        int result = store_read_part(flush->task->directory, flush->manifest, number, flush->error);
+        if (result < 0 || !parts_has_local(flush->manifest, number)) {
+            return result;
+        }
     }
     struct blob_file file = {source.text, (uint64_t)status.st_size};
     return copy_file(&(struct blob){&file, 1, file.bytes}, destination.text, flush->error);

@@ -40,12 +40,13 @@ static void *watch_asker(void *pointer)
 
 static int work_on_committed(const Mover__Task *task, struct error *error)
 {
+    bool rebuilds = task->duty == MOVER__DUTY__DUTY_REBUILD;
     Store__Manifest *manifest = NULL;
-    int result = store_read_manifest(task->directory, task->snapshot, &manifest, error);
+    int result = rebuilds ? store_read_manifest(task->directory, task->snapshot, &manifest, error)
+                          : store_read_head(task->directory, task->snapshot, &manifest, error);
     if (result == 0) {
-        result = task->duty == MOVER__DUTY__DUTY_REBUILD
-                     ? rebuild_part(task->directory, manifest, task->rank, error)
-                     : flush_parts(task, SNAPSHOT_COMMITTED, manifest, error);
+        result = rebuilds ? rebuild_part(task->directory, manifest, task->rank, error)
+                          : flush_parts(task, SNAPSHOT_COMMITTED, manifest, error);
     }
     manifest_free(manifest);
     return result;

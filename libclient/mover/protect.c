@@ -102,7 +102,7 @@ static Store__Manifest *read_owner(const char *directory, const char *folder, ui
 {
     Store__Manifest *manifest = NULL;
     struct error error;
-    *is_known = store_read_manifest(directory, snapshot, &manifest, &error) == 0 ||
+    *is_known = store_read_head(directory, snapshot, &manifest, &error) == 0 ||
                 error.class == ERROR_DAMAGED;
     if (manifest && !(manifest->local && strcmp(manifest->local->folder, basename(folder)) == 0)) {
         manifest_free(manifest);

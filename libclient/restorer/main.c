@@ -118,7 +118,8 @@ static void start_world(char **argv)
 {
     struct error error;
     const Store__Manifest *guide = find_guide();
-    uint32_t rank = candidates.rank < guide->n_parts ? candidates.rank : 0;
+    const Store__Part *own = candidates_own_part(&candidates);
+    int thread_level = (own ? own : guide->parts[0])->thread_level;
     struct relocation *relocation = &surroundings.relocation;
     if (reserve(argv, &error) < 0 || lower_half_prepare(&error) < 0) {
         fail_alone(guide->id, &error);
@@ -128,7 +129,7 @@ static void start_world(char **argv)
     }
     if (relocation_find(relocation, candidates.directory, guide, &launch, &error) < 0 ||
         world_load(guide, &relocation->all, &error) < 0 ||
-        world_start(guide->parts[rank]->thread_level, &world, &error) < 0) {
+        world_start(thread_level, &world, &error) < 0) {
         fail_alone(guide->id, &error);
     }
     int result = 0;

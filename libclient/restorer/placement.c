@@ -6,40 +6,58 @@
 #include "common/memory.h"
 #include "libclient/platform/node.h"
 #include "libclient/restorer/world.h"
+#include "libclient/store/catalog.h"
 
 #define ADVICE "; place the ranks as they were"
 
-static int compare(const Store__Share *own, const Store__Share *other, uint32_t rank, uint32_t mate,
-                   bool are_together, struct error *error)
+static int check_together(const struct restore *restore, const uint64_t *nodes, struct error *error)
 {
-    if (own->key == other->key && !are_together) {
-        return REFUSE(error, EXDEV,
-                      "ranks %" PRIu32 " and %" PRIu32
-                      " share %s, and are now on different nodes" ADVICE,
-                      rank, mate, own->name);
+    const Store__Part *own = restore->manifest->parts[restore->rank];
+    for (size_t i = 0; i < own->n_shares; i++) {
+        uint32_t first = own->shares[i]->first_holder;
+        if (first >= restore->manifest->n_parts || nodes[first] != nodes[restore->rank]) {
+            return REFUSE(error, EXDEV,
+                          "ranks %" PRIu32 " and %" PRIu32
+                          " share %s, and are now on different nodes" ADVICE,
+                          first, restore->rank, own->shares[i]->name);
+        }
     }
-    if (own->key != other->key && are_together && own->has_name && other->has_name &&
-        strcmp(own->name, other->name) == 0) {
-        return REFUSE(error, EEXIST,
-                      "ranks %" PRIu32 " and %" PRIu32
-                      " each have their own %s, and now share a node" ADVICE,
-                      rank, mate, own->name);
+    return 0;
+}
+
+static bool are_namesakes(const Store__Share *one, const Store__Share *other)
+{
+    return one->key != other->key && one->has_name && other->has_name &&
+           strcmp(one->name, other->name) == 0;
+}
+
+static int check_mate(const struct restore *restore, uint32_t mate, struct error *error)
+{
+    int result = store_read_part(restore->directory, restore->manifest, mate, error);
+    if (result < 0) {
+        return result;
+    }
+    const Store__Part *own = restore->manifest->parts[restore->rank];
+    const Store__Part *other = restore->manifest->parts[mate];
+    for (size_t i = 0; i < own->n_shares; i++) {
+        for (size_t j = 0; j < other->n_shares; j++) {
+            if (are_namesakes(own->shares[i], other->shares[j])) {
+                return REFUSE(error, EEXIST,
+                              "ranks %" PRIu32 " and %" PRIu32
+                              " each have their own %s, and now share a node" ADVICE,
+                              restore->rank, mate, own->shares[i]->name);
+            }
+        }
     }
     return 0;
 }
 
 static int check_shares(const struct restore *restore, const uint64_t *nodes, struct error *error)
 {
-    uint32_t rank = restore->rank;
-    const Store__Part *own = restore->manifest->parts[rank];
-    int result = 0;
+    int result = check_together(restore, nodes, error);
     for (uint32_t mate = 0; mate < restore->manifest->n_parts && result == 0; mate++) {
-        const Store__Part *other = restore->manifest->parts[mate];
-        for (size_t i = 0; i < own->n_shares && result == 0; i++) {
-            for (size_t j = 0; j < other->n_shares && result == 0; j++) {
-                result = compare(own->shares[i], other->shares[j], rank, mate,
-                                 nodes[rank] == nodes[mate], error);
-            }
+        if (nodes[mate] == nodes[restore->rank]) {
+            result = check_mate(restore, mate, error);
         }
     }
     return result;

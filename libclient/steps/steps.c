@@ -156,7 +156,7 @@ static void add_unrecorded(struct steps *steps, uint64_t snapshot, const struct 
     steps->count++;
     Store__Manifest *manifest = NULL;
     struct error ignored;
-    if (snapshot > 0 && store_read_manifest(steps->store, snapshot, &manifest, &ignored) == 0) {
+    if (snapshot > 0 && store_read_head(steps->store, snapshot, &manifest, &ignored) == 0) {
         step->ranks = (uint32_t)manifest->n_parts;
         step->command_hash = manifest->parts[0]->command_hash;
         snprintf(step->command, sizeof step->command, "%s", manifest->command);

@@ -192,17 +192,38 @@ int store_list(const char *directory, uint64_t **ids, size_t *count, struct erro
     return result;
 }
 
-int store_read_manifest(const char *directory, uint64_t id, Store__Manifest **manifest,
-                        struct error *error)
+typedef int manifest_reader(const char *path, Store__Manifest **manifest, struct error *error);
+
+static int read_with(manifest_reader *reader, const char *directory, uint64_t id,
+                     Store__Manifest **manifest, struct error *error)
 {
     struct path path = store_manifest_path(directory, id, SNAPSHOT_COMMITTED);
-    int result = manifest_read(path.text, manifest, error);
+    int result = reader(path.text, manifest, error);
     if (result == 0 && (*manifest)->id != id) {
         result = DAMAGED(error, "%s belongs to snapshot %" PRIu64, path.text, (*manifest)->id);
         manifest_free(*manifest);
         *manifest = NULL;
     }
     return result;
+}
+
+int store_read_manifest(const char *directory, uint64_t id, Store__Manifest **manifest,
+                        struct error *error)
+{
+    return read_with(manifest_read, directory, id, manifest, error);
+}
+
+int store_read_head(const char *directory, uint64_t id, Store__Manifest **manifest,
+                    struct error *error)
+{
+    return read_with(manifest_read_head, directory, id, manifest, error);
+}
+
+int store_read_part(const char *directory, const Store__Manifest *manifest, uint32_t rank,
+                    struct error *error)
+{
+    struct path path = store_manifest_path(directory, manifest->id, SNAPSHOT_COMMITTED);
+    return manifest_read_part(path.text, manifest, rank, error);
 }
 
 static bool is_gone(int result)

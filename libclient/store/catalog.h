@@ -62,6 +62,11 @@ int store_list(const char *directory, uint64_t **ids, size_t *count, struct erro
 /* Fails as manifest_read() does. */
 int store_read_manifest(const char *directory, uint64_t id, Store__Manifest **manifest,
                         struct error *error);
+/* For a rank, whose work must not grow with the job: see manifest_read_head(). */
+int store_read_head(const char *directory, uint64_t id, Store__Manifest **manifest,
+                    struct error *error);
+int store_read_part(const char *directory, const Store__Manifest *manifest, uint32_t rank,
+                    struct error *error);
 
 /* Refuses if another user could have changed anything that this rank would restore. */
 int store_check_private(const char *directory, uint64_t id, uint32_t rank, struct error *error);

@@ -14,6 +14,7 @@
 #include "libclient/store/attachments.h"
 #include "libclient/store/catalog.h"
 #include "libclient/store/census.h"
+#include "libclient/store/holders.h"
 #include "libclient/store/manifest.h"
 
 /* Only files of ours go, so a folder that holds anything else stays. */
@@ -216,6 +217,9 @@ int store_take_reports(Store__Manifest *manifest, Wire__SavedPart *const *parts,
         return NO_MEMORY(error, "for the manifest");
     }
     int result = unpack_parts(manifest, parts, count, error);
+    if (result == 0 && !holders_note(manifest)) {
+        result = NO_MEMORY(error, "for the manifest");
+    }
     return result < 0 ? result : check_shares(manifest, error);
 }
 

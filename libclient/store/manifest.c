@@ -9,7 +9,9 @@
 #include "common/memory.h"
 #include "libclient/platform/io.h"
 #include "libclient/store/catalog.h"
+#include "libclient/store/excerpts.h"
 #include "libclient/store/hash.h"
+#include "libclient/store/holders.h"
 
 #define MAGIC "ckptsnap"
 #define MAX_FILE_BYTES ((size_t)1 << 30)
@@ -33,10 +35,10 @@ static uint32_t format_for(const Store__Manifest *manifest)
 
 int manifest_write(const char *path, const Store__Manifest *manifest, struct error *error)
 {
-    size_t message_bytes = store__manifest__get_packed_size(manifest);
+    size_t message_bytes = excerpts_packed_size(manifest);
     size_t size = message_bytes + OVERHEAD;
     AUTO_FREE uint8_t *bytes = size <= MAX_FILE_BYTES ? malloc(size) : NULL;
-    if (!bytes) {
+    if (!bytes || !excerpts_pack(manifest, bytes + sizeof(struct envelope))) {
         return UNAVAILABLE(error, ENOMEM, "cannot write %s: no memory for its %zu bytes", path,
                            size);
     }
@@ -44,7 +46,6 @@ int manifest_write(const char *path, const Store__Manifest *manifest, struct err
                                 .message_bytes = htole32((uint32_t)message_bytes)};
     memcpy(envelope.magic, MAGIC, sizeof envelope.magic);
     memcpy(bytes, &envelope, sizeof envelope);
-    store__manifest__pack(manifest, bytes + sizeof envelope);
     uint64_t hash = htole64(hash_bytes(bytes, size - sizeof hash));
     memcpy(bytes + size - sizeof hash, &hash, sizeof hash);
 
@@ -83,6 +84,11 @@ static int decode(const char *path, const uint8_t *bytes, size_t size, Store__Ma
         *manifest = NULL;
         return DAMAGED(error, "%s is damaged: it does not describe a snapshot", path);
     }
+    if ((*manifest)->locator.len == 0 && !holders_note(*manifest)) {
+        manifest_free(*manifest);
+        *manifest = NULL;
+        return NO_MEMORY(error, "for the manifest");
+    }
     return 0;
 }
 
@@ -103,6 +109,46 @@ int manifest_read(const char *path, Store__Manifest **manifest, struct error *er
         return store_fail_to_read(path, error);
     }
     return decode(path, bytes, size, manifest, error);
+}
+
+/* False, with errno set, unless the envelope is sound and of a format that this release reads. */
+static bool find_message(int fd, struct excerpt_source *message)
+{
+    struct stat status;
+    struct envelope envelope = {0};
+    if (fd < 0 || fstat(fd, &status) < 0 || io_read_at(fd, &envelope, sizeof envelope, 0) < 0) {
+        return false;
+    }
+    *message = (struct excerpt_source){fd, sizeof envelope, le32toh(envelope.message_bytes)};
+    errno = EBADMSG;
+    return memcmp(envelope.magic, MAGIC, sizeof envelope.magic) == 0 &&
+           le32toh(envelope.format) <= MANIFEST_FORMAT &&
+           message->bytes + OVERHEAD == (size_t)status.st_size;
+}
+
+int manifest_read_head(const char *path, Store__Manifest **manifest, struct error *error)
+{
+    AUTO_CLOSE int fd = store_open(path);
+    struct excerpt_source message;
+    *manifest = find_message(fd, &message) ? excerpts_read_head(message) : NULL;
+    /* Only the whole file tells an older layout from a newer format, and both from damage. */
+    return *manifest ? 0 : manifest_read(path, manifest, error);
+}
+
+int manifest_read_part(const char *path, const Store__Manifest *manifest, uint32_t rank,
+                       struct error *error)
+{
+    if (manifest->parts[rank]) {
+        return 0;
+    }
+    AUTO_CLOSE int fd = store_open(path);
+    struct excerpt_source message;
+    if (find_message(fd, &message) &&
+        (manifest->parts[rank] = excerpts_read_part(message, manifest, rank))) {
+        return 0;
+    }
+    return errno == EBADMSG ? DAMAGED(error, "%s is damaged: its checksum does not match", path)
+                            : store_fail_to_read(path, error);
 }
 
 void manifest_free(Store__Manifest *manifest)

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from harness.process import wait_until
+from restart.run import flip_last_ranks_entry
 
 CELLS = 100_000
 STOPPED = 75
@@ -100,6 +101,11 @@ def test_damage_falls_back_and_then_refuses(cluster, mpi, toolchain):
     flip_byte(older)
     result = cluster.launch(mpi, command, options=options).wait()
     assert result.returncode != 0 and "no good snapshot" in result.stderr, repr(result)
+
+    flip_byte(older)
+    flip_last_ranks_entry(cluster.directory / "s" / f"{older:06}" / "manifest")
+    result = cluster.launch(mpi, command, options=options).wait()
+    assert result.returncode != 0 and "manifest is damaged" in result.stderr, repr(result)
 
 
 def test_each_misuse_gets_its_own_error_and_changes_no_memory(cluster, mpi):

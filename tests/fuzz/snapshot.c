@@ -36,6 +36,15 @@ static void read_manifest(const void *bytes, size_t size)
         manifest_bytes(manifest);
     }
     manifest_free(manifest);
+
+    const char *path = make_file(bytes, size);
+    if (manifest_read_head(path, &manifest, &error) == 0) {
+        for (uint32_t rank = 0; rank < manifest->n_parts; rank++) {
+            bool is_read = manifest_read_part(path, manifest, rank, &error) == 0;
+            REQUIRE(is_read == (manifest->parts[rank] != NULL));
+        }
+    }
+    manifest_free(manifest);
 }
 
 static void read_in_envelope(const uint8_t *message, size_t size)

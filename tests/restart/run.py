@@ -158,6 +158,11 @@ def flip_byte(path, fraction=0.5):
         os.pwrite(file.fileno(), bytes([byte ^ 0x10]), offset)
 
 
+def flip_last_ranks_entry(manifest):
+    """Damages what no other rank checks: the place of the last one's entry, before the checksum."""
+    flip_byte(manifest, 1 - 20 / manifest.stat().st_size)
+
+
 def compiler_environment():
     compilers = {"OMPI_CC": "gcc", "OMPI_CXX": "g++", "OMPI_FC": "gfortran"}
     compilers |= {name.replace("OMPI", "MPICH"): value for name, value in compilers.items()}

@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from .run import ONE_NODE, Run, describe_files, flip_byte, quickly_on
+from .run import ONE_NODE, Run, describe_files, flip_byte, flip_last_ranks_entry, quickly_on
 
 CHURN = ["restart-churn", 4]
 
@@ -82,6 +82,18 @@ def test_all_ranks_fall_back_past_damage(cluster, mpi):
                       if f"warning: passing over snapshot {snapshot}:" in line]
         assert str(culprit) in warning
     assert run.save() == 6 and verdicts(run) == {1: True, 6: True}
+    run.finish()
+
+
+@quickly_on("mpich")
+def test_damage_that_only_one_rank_finds_in_a_manifest_counts_for_all(cluster, mpi):
+    run = saved_run(cluster, mpi, 2, ranks=3)
+    for snapshot in (1, 2):
+        flip_last_ranks_entry(run.file(snapshot))
+    run.assert_refused("no good snapshot", f"{run.file(1)} is damaged")
+    flip_last_ranks_entry(run.file(1))
+    run.resume(1).check()
+    assert run.job.stderr.count(f"passing over snapshot 2: {run.file(2)} is damaged") == 1
     run.finish()
 
 

@@ -258,8 +258,8 @@ static void date_last_snapshot(void)
     Store__Manifest *manifest = NULL;
     struct error ignored;
     if (is_first_rank() && session.last_snapshot > 0 &&
-        store_read_manifest(setting_text(SETTING_DIR), session.last_snapshot, &manifest,
-                            &ignored) == 0) {
+        store_read_head(setting_text(SETTING_DIR), session.last_snapshot, &manifest, &ignored) ==
+            0) {
         session.last_snapshot_unix_ns = manifest->created_unix_ns;
         manifest_free(manifest);
     }

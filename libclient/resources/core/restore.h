@@ -7,7 +7,7 @@
 
 struct restore {
     const char *directory;
-    const Store__Manifest *manifest;
+    const Store__Manifest *manifest; /* with this rank's part, and with `nodes` its mates' too */
     const struct part_reader *reader;
     const Store__Image *image;
     uint32_t rank;

@@ -10,6 +10,7 @@
 #include "libclient/journal/core/volume.h"
 #include "libclient/platform/io.h"
 #include "libclient/resources/core/module.h"
+#include "libclient/store/catalog.h"
 #include "libclient/store/hash.h"
 
 struct held_file *files_held(const struct scan *scan, size_t index)
@@ -200,35 +201,14 @@ static int verify_copies(struct restore *restore, struct error *error)
     return files_for_each(restore, verify_copy, error);
 }
 
-/* Ranks freeze one after another, so the later view of a file holds what all have written. */
-static bool is_better_claim(const Store__Part *part, const Store__Claim *claim,
-                            const Store__Part *best_part, const Store__Claim *best)
+int files_find_owner_rank(const struct restore *restore, const Store__File *file, uint32_t *owner,
+                          struct error *error)
 {
-    if (claim->whole != best->whole) {
-        return claim->whole;
-    }
-    if (!claim->whole && claim->length != best->length) {
-        return claim->length > best->length;
-    }
-    return part->captured_unix_ns > best_part->captured_unix_ns;
-}
-
-uint32_t files_find_owner_rank(const Store__Manifest *manifest, const Store__File *file)
-{
-    uint32_t owner_rank = NO_OWNER_RANK;
-    const Store__Claim *best = NULL;
-    for (uint32_t rank = 0; rank < manifest->n_parts; rank++) {
-        const Store__Part *part = manifest->parts[rank];
-        for (size_t i = 0; i < part->n_claims; i++) {
-            const Store__Claim *claim = part->claims[i];
-            if (claim->key == file->key &&
-                (!best || is_better_claim(part, claim, manifest->parts[owner_rank], best))) {
-                owner_rank = rank;
-                best = claim;
-            }
-        }
-    }
-    return owner_rank;
+    const Store__Manifest *manifest = restore->manifest;
+    int result = store_read_part(restore->directory, manifest,
+                                 holders_registrar(manifest, file->key), error);
+    *owner = result < 0 ? NO_OWNER_RANK : holders_find_owner(manifest, file->key);
+    return result;
 }
 
 int files_replace_path(char **field, const char *path, struct error *error)

@@ -5,6 +5,7 @@
 
 #include "libclient/resources/core/restore.h"
 #include "libclient/resources/core/scan.h"
+#include "libclient/store/holders.h"
 
 struct file_use {
     const char *path;
@@ -48,9 +49,9 @@ typedef int file_visitor(const struct restore *restore, const Store__File *file,
                          struct error *error);
 int files_for_each(const struct restore *restore, file_visitor *visit, struct error *error);
 
-#define NO_OWNER_RANK UINT32_MAX
-/* The rank that rolls the file back, if any had it open for writing. */
-uint32_t files_find_owner_rank(const Store__Manifest *manifest, const Store__File *file);
+/* The rank that rolls the file back, or NO_OWNER_RANK. */
+int files_find_owner_rank(const struct restore *restore, const Store__File *file, uint32_t *owner,
+                          struct error *error);
 
 /* For a path in an image that has been read. */
 int files_replace_path(char **field, const char *path, struct error *error);

@@ -43,11 +43,15 @@ static int check_unmapped(const Store__File *file, struct error *error)
 static int check_file(const struct restore *restore, const Store__File *file, struct error *error)
 {
     if (file->policy > STORE__RESTORE_POLICY__RESTORE_READ ||
-        file->policy == STORE__RESTORE_POLICY__RESTORE_MAPPED || file->is_scratch ||
-        files_find_owner_rank(restore->manifest, file) != NO_OWNER_RANK) {
+        file->policy == STORE__RESTORE_POLICY__RESTORE_MAPPED || file->is_scratch) {
         return 0;
     }
-    int result = check_unmapped(file, error);
+    uint32_t owner = 0;
+    int result = files_find_owner_rank(restore, file, &owner, error);
+    if (result < 0 || owner != NO_OWNER_RANK) {
+        return result;
+    }
+    result = check_unmapped(file, error);
     if (result < 0 && restore->is_undone) {
         io_refresh_path(file->path);
         result = check_unmapped(file, error);

@@ -96,10 +96,14 @@ static int check_file(const struct restore *restore, const Store__File *file, st
     if (!is_rolled_back(file)) {
         return 0;
     }
-    bool keeps_its_bytes = files_find_owner_rank(restore->manifest, file) == restore->rank &&
-                           file->length > 0 &&
+    uint32_t owner = 0;
+    int result = files_find_owner_rank(restore, file, &owner, error);
+    if (result < 0) {
+        return result;
+    }
+    bool keeps_its_bytes = owner == restore->rank && file->length > 0 &&
                            file->policy == STORE__RESTORE_POLICY__RESTORE_LENGTH;
-    int result = keeps_its_bytes ? contents_check_tail(file, error) : 0;
+    result = keeps_its_bytes ? contents_check_tail(file, error) : 0;
     if (result == 0) {
         result = check_writable(file->path, error);
     }
@@ -135,11 +139,15 @@ static int put_back(const struct restore *restore, const Store__File *file, int 
 static int roll_back_file(const struct restore *restore, const Store__File *file,
                           struct displaced *displaced, struct error *error)
 {
-    if (!is_rolled_back(file) || leave_covers(restore->leave, file->path) ||
-        files_find_owner_rank(restore->manifest, file) != restore->rank) {
+    if (!is_rolled_back(file) || leave_covers(restore->leave, file->path)) {
         return 0;
     }
-    int result = check_file(restore, file, error);
+    uint32_t owner = 0;
+    int result = files_find_owner_rank(restore, file, &owner, error);
+    if (result < 0 || owner != restore->rank) {
+        return result;
+    }
+    result = check_file(restore, file, error);
     if (result == 0) {
         result = io_make_directories(path_parent(file->path).text, 0777, error);
     }

@@ -88,12 +88,10 @@ static bool is_nameless(const Store__File *file)
 
 static bool has_other_holder(const struct restore *restore, uint64_t key)
 {
-    for (size_t rank = 0; rank < restore->manifest->n_parts; rank++) {
-        const Store__Part *part = restore->manifest->parts[rank];
-        for (size_t i = 0; i < part->n_shares && rank != restore->rank; i++) {
-            if (part->shares[i]->key == key) {
-                return true;
-            }
+    const Store__Part *part = restore->manifest->parts[restore->rank];
+    for (size_t i = 0; i < part->n_shares; i++) {
+        if (part->shares[i]->key == key && part->shares[i]->has_other_holder) {
+            return true;
         }
     }
     return false;
