@@ -7,7 +7,7 @@ from harness import Build, Cluster
 from harness.build import SOURCE_DIR
 from harness.process import wait_until
 
-from .boot import CACHE, LAB_DIR, make_ram_disk
+from .boot import CACHE, LAB_DIR, WITH_BARRIERS, make_ram_disk
 from .machines import BOOT_TIMEOUT_S, Machines
 
 SYSTEM = CACHE.parent / "arm64-lab"
@@ -58,7 +58,7 @@ class ArmMachine(Machines):
         ready.unlink(missing_ok=True)
         variables = f"system={SYSTEM} source={SOURCE_DIR} folder={self.directory}"
         emulator = Cluster.spawn(self, [
-            "/usr/bin/qemu-system-aarch64", "-machine", "virt", "-cpu", processor,
+            "/usr/bin/qemu-system-aarch64", "-machine", "virt", "-cpu", processor, *WITH_BARRIERS,
             "-m", "2G", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
             "-kernel", kernel, "-initrd", ram_disk,
             "-append", f"quiet panic=-1 mitigations=off cryptomgr.notests {variables}",

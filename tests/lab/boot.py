@@ -11,6 +11,8 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ckptd"
 # Unpacked and not installed, which would change how this machine boots, and start servers on it.
 UNPACKED = CACHE / "unpacked"
 NFS_PACKAGES = ("nfs-common", "nfs-kernel-server", "rpcbind", "libnfsidmap1", "libwrap0")
+# With room for only one processor, QEMU 7 drops the memory barriers that virtio relies on.
+WITH_BARRIERS = ("-smp", "1,maxcpus=2")
 MODULES = ("virtio_pci", "virtio_net", "virtio_blk", "9pnet_virtio", "9p", "overlay",
            "crc32c_generic", "crc32_generic", "ext4", "nfsd", "nfsv3", "nfsv4", "rdma_rxe",
            "rdma_ucm")

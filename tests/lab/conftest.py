@@ -8,4 +8,7 @@ def machines(build, tmp_path_factory):
     """Booted once for each file of tests, since that takes a minute."""
     booted = Machines(build, tmp_path_factory.mktemp("lab"))
     yield booted
-    booted.close()
+    try:
+        booted.check_cable()
+    finally:
+        booted.close()

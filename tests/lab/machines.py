@@ -7,7 +7,7 @@ import subprocess
 from harness.cluster import FAMILY_VARIABLE, Cluster
 from harness.process import Process, wait_until
 
-from .boot import LAB_DIR, MODULES, UNPACKED, find_kernel, make_ram_disk
+from .boot import LAB_DIR, MODULES, UNPACKED, WITH_BARRIERS, find_kernel, make_ram_disk
 
 NODES = ("n1", "n2")
 FIRST_PORT = 5140
@@ -51,7 +51,7 @@ class Machines(Cluster):
         is_first = number == 1
         variables = f"node={number} lab={LAB_DIR} unpacked={UNPACKED} folder={self.directory}"
         return [
-            "qemu-system-x86_64", "-accel", "tcg", "-cpu", processor, "-m", "3G",
+            "qemu-system-x86_64", "-accel", "tcg", "-cpu", processor, "-m", "3G", *WITH_BARRIERS,
             "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
             "-kernel", find_kernel(), "-initrd", self.ram_disk,
             "-append", f"console=ttyS0 quiet panic=-1 mitigations=off {variables}",
@@ -92,6 +92,12 @@ class Machines(Cluster):
         for killer in killers:
             killer.finish()
         return super().kill(process)
+
+    def check_cable(self):
+        """The emulator's network has been seen to die for good, which stalls any job on it."""
+        if len(self.emulators) == len(NODES):
+            result = self.spawn(["timeout", 30, RSH, "n2", "true"]).wait()
+            assert result.returncode == 0, f"the emulated machines lost their network\n{result!r}"
 
     def cut_power(self, node):
         """It says no goodbye, so its locks stay with the file server."""
