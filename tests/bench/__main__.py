@@ -19,6 +19,7 @@ BENCHMARKS = {
     "restarted-calls": calls.restarted_calls,
     "lammps": applications.lammps,
     "espresso": applications.espresso,
+    "long-espresso": applications.long_espresso,
     "files": files.files,
     "printing": printing.printing,
     "lost": snapshots.losing,

@@ -17,6 +17,7 @@ LONG_PAIRS = 7
 SHORT_PAIRS = 21
 ESPRESSO_PAIRS = 3
 ESPRESSO_STEPS = 40
+LONG_ESPRESSO_STEPS = 400
 TURN_S = 0.05
 
 
@@ -99,7 +100,7 @@ def lammps(cluster, mpi):
     yield Figure("  of which starting and ending cost", [a - b for a, b in zip(ours, bare)])
 
 
-def espresso(cluster, mpi):
+def espresso(cluster, mpi, steps=ESPRESSO_STEPS):
     """A whole run of Quantum ESPRESSO with one snapshot and its journal, against a bare one"""
     if mpi.name != "openmpi" or not shutil.which("pw.x"):
         print("espresso: not run; it needs Open MPI, and the pw.x of `tools/dev test --apps`")
@@ -107,9 +108,14 @@ def espresso(cluster, mpi):
     inputs = SOURCE_DIR / "tests" / "restart" / "inputs"
     cluster.launch(mpi, ["ld1.x", "-in", inputs / "silicon.ld1"], ranks=1, bare=True).finish()
     deck = (inputs / "silicon.pw").read_text().replace("DISK_IO", "low")
-    deck = deck.replace("nstep = 12", f"nstep = {ESPRESSO_STEPS}")
+    deck = deck.replace("nstep = 12", f"nstep = {steps}")
     (cluster.directory / "silicon.pw").write_text(deck)
     pairs = [time_in_turns(cluster, mpi, (i % 2 == 0, i % 2 == 1), "pw.x", launch_espresso)
              for i in range(ESPRESSO_PAIRS)]
-    yield Figure("Quantum ESPRESSO, whole run", [pair[False] for pair in pairs],
+    yield Figure(f"Quantum ESPRESSO, whole run of {steps} steps", [pair[False] for pair in pairs],
                  [pair[True] for pair in pairs], 1.02)
+
+
+def long_espresso(cluster, mpi):
+    """The same with ten times the steps, which tells the cost of starting from that of running"""
+    yield from espresso(cluster, mpi, LONG_ESPRESSO_STEPS)

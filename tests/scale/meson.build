@@ -2,3 +2,4 @@ scale = executable('scale', 'coordinator.c', 'job.c', 'main.c', dependencies: da
 foreach exchange : ['link', 'pmix']
   test('scale-' + exchange, scale, args: ['--ranks=4096', '--communicators=2', '--save', '--' + exchange])
 endforeach
+executable('storage', 'storage.c', dependencies: launch_dep)
