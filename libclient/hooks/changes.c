@@ -170,11 +170,24 @@ static void tell_of_gap(const char *path, const char *cause)
     }
 }
 
+static bool was_synced(uint64_t entry)
+{
+    uint64_t ignored = 0;
+    return known_get(entry, &ignored);
+}
+
+static void note_synced(uint64_t entry)
+{
+    known_put(entry, 0);
+}
+
 static void serve(struct recorder *recorder, void *pointer)
 {
     struct request *request = pointer;
     recorder->leave = &changes.leave;
     recorder->is_staging = changes.is_in_wrapper;
+    recorder->was_synced = was_synced;
+    recorder->note_synced = note_synced;
     int result = recorder_open(recorder, changes.newest);
     if (result == 0 && recorder->journals.count > 0) {
         result = request->save(recorder, request);

@@ -334,3 +334,30 @@ def test_a_file_that_is_written_through_a_lost_link_refuses_rounds(worker):
     # The links that the journals keep do not count.
     worker.do("os.remove('twin')").save()
     worker.save()
+
+
+def test_a_name_that_comes_and_goes_is_synced_once_for_each_snapshot(cluster, worker, tmp_path):
+    before = describe_tree(worker.work)
+    (pid,) = worker.start().job.rank_pids()
+    trace = tmp_path / "trace"
+    tracer = cluster.spawn(["strace", "--follow-forks", "--decode-fds", "--trace=fsync",
+                            f"--output={trace}", f"--attach={pid}"])
+    tracer.wait_for_output("attached")
+
+    def count_syncs_for(script):
+        earlier = len(trace.read_text())
+        worker.do(script)
+        return trace.read_text()[earlier:].count("/ckptd.journal/")
+
+    probe = "open('probe', 'w').close(); os.unlink('probe')"
+    for _ in range(2):
+        worker.save()
+        assert count_syncs_for(probe) > 0
+        assert count_syncs_for(probe) == 0
+    # A file that has moved to the name must be kept before it goes, and that durably.
+    worker.do("os.rename('old', 'probe')")
+    assert count_syncs_for("os.unlink('probe')") > 0
+    worker.crash()
+    cluster.kill(tracer)
+    worker.resume(2)
+    assert describe_tree(worker.work) == before

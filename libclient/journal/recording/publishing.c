@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "libclient/platform/io.h"
+#include "libclient/store/hash.h"
 
 static const char *directory_of(const struct recorder *recorder)
 {
@@ -102,6 +103,7 @@ void publishing_add_gap(const struct recorder *recorder, size_t index)
  */
 int publishing_add_entry(struct recorder *recorder, const char *name)
 {
+    recorder->has_added = true;
     recorder->buffer.entry.generation = recorder->journals.ids[recorder->journals.count - 1];
     const struct scratch_place *place =
         scratch_place_of(&recorder->leave->scratch, recorder->buffer.rest);
@@ -133,8 +135,11 @@ bool publishing_add_link(struct recorder *recorder, int fd, uint64_t key, const 
         struct path file = file_in(recorder, i, entry_name_of_link(key).text);
         struct path move = file_in(recorder, i, entry_name_of_move(key).text);
         io_refresh_name(move.text);
-        if ((exists(move.text) || !exists(file_in(recorder, i, name_entry).text)) &&
-            went_wrong(recorder, i,
+        if (!exists(move.text) && exists(file_in(recorder, i, name_entry).text)) {
+            continue;
+        }
+        recorder->has_added = true;
+        if (went_wrong(recorder, i,
                        linkat(AT_FDCWD, source, AT_FDCWD, file.text, AT_SYMLINK_FOLLOW))) {
             return false;
         }
@@ -145,6 +150,7 @@ bool publishing_add_link(struct recorder *recorder, int fd, uint64_t key, const 
 bool publishing_add_note(struct recorder *recorder, const char *name, const char *target)
 {
     bool is_everywhere = true;
+    recorder->has_added = true;
     for (size_t i = 0; i < recorder->journals.count; i++) {
         int result = symlink(target, file_in(recorder, i, name).text);
         is_everywhere &= !went_wrong(recorder, i, result);
@@ -162,4 +168,20 @@ int publishing_sync(struct recorder *recorder)
         }
     }
     return 0;
+}
+
+int publishing_sync_entry(struct recorder *recorder, const char *name)
+{
+    struct path file = publishing_newest_file(recorder, name);
+    uint64_t entry = hash_bytes(file.text, strlen(file.text));
+    if (!recorder->has_added && recorder->was_synced(entry)) {
+        return 0;
+    }
+    /* Whoever has made it may not have synced it yet. */
+    bool is_there = exists(file.text);
+    int result = publishing_sync(recorder);
+    if (result == 0 && is_there) {
+        recorder->note_synced(entry);
+    }
+    return result;
 }

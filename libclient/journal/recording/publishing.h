@@ -20,3 +20,5 @@ bool publishing_add_link(struct recorder *recorder, int fd, uint64_t key, const 
 /* A symbolic link. False if some journal has no room even for that. */
 bool publishing_add_note(struct recorder *recorder, const char *name, const char *target);
 int publishing_sync(struct recorder *recorder);
+/* For a change that hangs on this entry alone, and on whatever the recorder has added. */
+int publishing_sync_entry(struct recorder *recorder, const char *name);

@@ -335,7 +335,8 @@ int recorder_save_name(struct recorder *recorder, int at, const char *path, enum
         return 0;
     }
     int result = save_resolved_name(recorder, resolved.text, fate);
-    return result < 0 ? result : publishing_sync(recorder);
+    struct entry_name name = entry_name_of_path(NAME_PREFIX, resolved.text);
+    return result < 0 ? result : publishing_sync_entry(recorder, name.text);
 }
 
 /* Each path gets a component longer for each level, and is put back afterwards. */

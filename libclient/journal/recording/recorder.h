@@ -21,8 +21,12 @@ struct recorder {
     const struct leave *leave;
     _Atomic uint64_t *progress_bytes; /* may be NULL */
     bool is_staging; /* what is new in a scratch place is to stay there, like a batch script's */
+    /* For recorder_save_name(): a memory, which may forget, of entries that are durable. */
+    bool (*was_synced)(uint64_t entry);
+    void (*note_synced)(uint64_t entry);
 
     struct journal_list journals;
+    bool has_added; /* or tried to */
     bool is_shared_only;
     struct path subject; /* of the latest entry */
     struct error error;
