@@ -32,26 +32,32 @@ enum verdict {
     VERDICT_STOP,
 };
 
+/* Another count of ranks is for later, when this job's is known. */
+const Store__Part *candidates_guiding_part(const struct candidates *candidates,
+                                           const Store__Manifest *manifest)
+{
+    uint32_t rank = candidates->rank;
+    return manifest->parts[rank < manifest->n_parts && manifest->parts[rank] ? rank : 0];
+}
+
 static int judge_launch(const struct candidates *candidates, struct candidate *candidate,
                         const struct launch *launch)
 {
-    uint32_t rank = candidates->rank;
     const Store__Manifest *manifest = candidate->manifest;
-    /* Another count of ranks is for later, when this job's is known. */
-    const Store__Part *part = manifest->parts[rank < manifest->n_parts ? rank : 0];
+    const Store__Part *part = candidates_guiding_part(candidates, manifest);
     static struct relocation relocation;
     int result =
         relocation_find(&relocation, candidates->directory, manifest, launch, &candidate->problem);
     if (result < 0) {
         return result;
     }
-    if (part && !relocation_fits_command(&relocation, manifest, part, launch)) {
+    if (!relocation_fits_command(&relocation, manifest, part, launch)) {
         return REFUSE(&candidate->problem, EINVAL,
                       "it was taken of another command, \"%s\", not of \"%s\"; run that to "
                       "continue it, or " OTHER_JOB_REMEDY,
                       manifest->command, launch->command);
     }
-    if (part && !relocation_fits_directory(&relocation, part, launch)) {
+    if (!relocation_fits_directory(&relocation, part, launch)) {
         return REFUSE(&candidate->problem, EINVAL,
                       "its job was started in another directory, %s, not in %s; start it there, "
                       "say where that has moved with --map OLD=NEW, or " OTHER_JOB_REMEDY,
@@ -65,12 +71,22 @@ static int judge_launch(const struct candidates *candidates, struct candidate *c
     return 0;
 }
 
-static int read_own_part(const struct candidates *candidates, struct candidate *candidate)
+/*
+ * Only this rank would know of damage here, and it must start as the others do. So if it runs rank
+ * 0's command, it goes by that one's part until it can tell them.
+ */
+static int read_own_part(const struct candidates *candidates, struct candidate *candidate,
+                         const struct launch *launch)
 {
-    return candidates->rank < candidate->manifest->n_parts
-               ? store_read_part(candidates->directory, candidate->manifest, candidates->rank,
-                                 &candidate->problem)
-               : 0;
+    const Store__Manifest *manifest = candidate->manifest;
+    if (candidates->rank >= manifest->n_parts) {
+        return 0;
+    }
+    int result =
+        store_read_part(candidates->directory, manifest, candidates->rank, &candidate->problem);
+    bool can_wait = result < 0 && candidate->problem.class == ERROR_DAMAGED &&
+                    manifest->parts[0]->command_hash == launch->command_hash;
+    return can_wait ? 0 : result;
 }
 
 static int judge_manifest(const struct candidates *candidates, struct candidate *candidate,
@@ -83,12 +99,7 @@ static int judge_manifest(const struct candidates *candidates, struct candidate 
         result = store_read_head(directory, candidate->id, &candidate->manifest, problem);
     }
     if (result == 0) {
-        /*
-         * Only this rank would know of damage here, and it must start as the others do. So it
-         * waits until it can tell them.
-         */
-        result = read_own_part(candidates, candidate);
-        result = result < 0 && problem->class == ERROR_DAMAGED ? 0 : result;
+        result = read_own_part(candidates, candidate, launch);
     }
     return result < 0 ? result : judge_launch(candidates, candidate, launch);
 }
@@ -150,19 +161,7 @@ const struct candidate *candidates_first_undamaged(const struct candidates *cand
     return NULL;
 }
 
-const Store__Part *candidates_own_part(const struct candidates *candidates)
-{
-    for (size_t i = 0; i < candidates->count; i++) {
-        const Store__Manifest *manifest = candidates->items[i].manifest;
-        if (candidates->items[i].is_good && candidates->rank < manifest->n_parts &&
-            manifest->parts[candidates->rank]) {
-            return manifest->parts[candidates->rank];
-        }
-    }
-    return NULL;
-}
-
-/* The candidate still has the problem that judge_manifest() met. */
+/* The candidate still has the problem that read_own_part() met. */
 static void require_own_part(const struct candidates *candidates, struct candidate *candidate)
 {
     if (candidate->is_good && candidates->rank < candidate->manifest->n_parts) {

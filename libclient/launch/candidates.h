@@ -40,8 +40,9 @@ bool candidate_deserves_try(struct candidate *candidate, unsigned try);
 
 /* NULL if all are damaged. */
 const struct candidate *candidates_first_undamaged(const struct candidates *candidates);
-/* This rank's, of the newest good candidate where it is sound. NULL if there is none. */
-const Store__Part *candidates_own_part(const struct candidates *candidates);
+/* What tells this rank how to start: its own part, or for want of that rank 0's. */
+const Store__Part *candidates_guiding_part(const struct candidates *candidates,
+                                           const Store__Manifest *manifest);
 
 /* Opens the rank's file, and checks that it is this rank's. Returns whether it has. */
 bool candidate_open_part(const struct candidates *candidates, struct candidate *candidate);

@@ -118,8 +118,7 @@ static void start_world(char **argv)
 {
     struct error error;
     const Store__Manifest *guide = find_guide();
-    const Store__Part *own = candidates_own_part(&candidates);
-    int thread_level = (own ? own : guide->parts[0])->thread_level;
+    int thread_level = candidates_guiding_part(&candidates, guide)->thread_level;
     struct relocation *relocation = &surroundings.relocation;
     if (reserve(argv, &error) < 0 || lower_half_prepare(&error) < 0) {
         fail_alone(guide->id, &error);

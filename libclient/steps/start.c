@@ -155,11 +155,11 @@ static struct start choose_restart(const char *directory, const struct launch *l
         candidates_find(&candidates, launch, &ignored);
         newest = candidates_first_undamaged(&candidates);
     }
-    const Store__Part *own = candidates_own_part(&candidates);
     if (start.kind == START_RESTORER && newest && newest->is_good && !sets_preload(argv) &&
-        newest->manifest->n_parts == launch_ranks((uint32_t)newest->manifest->n_parts) && own) {
+        newest->manifest->n_parts == launch_ranks((uint32_t)newest->manifest->n_parts) &&
+        candidates.rank < newest->manifest->n_parts) {
         /* Zero in a snapshot without a journal, which could not undo what a wrapper does. */
-        start.program_hash = own->program_hash;
+        start.program_hash = candidates_guiding_part(&candidates, newest->manifest)->program_hash;
         if (start.program_hash != 0 && start.program_hash != hash_program(argv)) {
             start.kind = START_WRAPPER;
         }

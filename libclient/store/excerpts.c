@@ -110,7 +110,7 @@ bool excerpts_pack(const Store__Manifest *manifest, uint8_t *message)
 
 static void *damaged(void)
 {
-    errno = EBADMSG;
+    errno = ENODATA;
     return NULL;
 }
 
@@ -130,7 +130,7 @@ static uint8_t *read_range(struct excerpt_source source, size_t offset, size_t s
 
 static Store__Manifest *unpack_with_one_part(const uint8_t *bytes, size_t size)
 {
-    errno = EBADMSG; /* unless an allocation fails */
+    errno = ENODATA; /* unless an allocation fails */
     Store__Manifest *manifest = store__manifest__unpack(NULL, size, bytes);
     if (manifest && manifest->n_parts != 1) {
         store__manifest__free_unpacked(manifest, NULL);

@@ -22,7 +22,7 @@ size_t excerpts_packed_size(const Store__Manifest *manifest);
 bool excerpts_pack(const Store__Manifest *manifest, uint8_t *message);
 
 /*
- * These give NULL with errno set: to EBADMSG if the message is damaged, or not laid out so. The
+ * These give NULL with errno set: to ENODATA if the message is damaged, or not laid out so. The
  * head has the first part, and NULL for each of the others.
  */
 Store__Manifest *excerpts_read_head(struct excerpt_source source);

@@ -120,7 +120,7 @@ static bool find_message(int fd, struct excerpt_source *message)
         return false;
     }
     *message = (struct excerpt_source){fd, sizeof envelope, le32toh(envelope.message_bytes)};
-    errno = EBADMSG;
+    errno = ENODATA;
     return memcmp(envelope.magic, MAGIC, sizeof envelope.magic) == 0 &&
            le32toh(envelope.format) <= MANIFEST_FORMAT &&
            message->bytes + OVERHEAD == (size_t)status.st_size;
@@ -147,7 +147,7 @@ int manifest_read_part(const char *path, const Store__Manifest *manifest, uint32
         (manifest->parts[rank] = excerpts_read_part(message, manifest, rank))) {
         return 0;
     }
-    return errno == EBADMSG ? DAMAGED(error, "%s is damaged: its checksum does not match", path)
+    return errno == ENODATA ? DAMAGED(error, "%s is damaged: its checksum does not match", path)
                             : store_fail_to_read(path, error);
 }
 

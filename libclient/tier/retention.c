@@ -32,7 +32,8 @@ static struct spared find_spared(const char *directory, const Store__Manifest *n
     for (size_t i = count; newest->local && i-- > 0 && spared.flushed == 0;) {
         Store__Manifest *manifest = NULL;
         struct error ignored;
-        if (store_read_head(directory, ids[i], &manifest, &ignored) < 0) {
+        /* Whole, since one that is damaged anywhere is not worth sparing. */
+        if (store_read_manifest(directory, ids[i], &manifest, &ignored) < 0) {
             continue;
         }
         if (parts_are_flushed(directory, manifest)) {

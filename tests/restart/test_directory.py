@@ -87,10 +87,24 @@ def test_all_ranks_fall_back_past_damage(cluster, mpi):
 
 @quickly_on("mpich")
 def test_damage_that_only_one_rank_finds_in_a_manifest_counts_for_all(cluster, mpi):
-    run = saved_run(cluster, mpi, 2, ranks=3)
+    # No rank's program starts before every rank's wrapper has.
+    meeting = cluster.directory / "meeting"
+    meeting.mkdir()
+    wrapper = (f'mkdir {meeting}/$$; until [ $(ls {meeting} | wc -l) = 3 ]; do sleep 0.01; done; '
+               'exec "$@"')
+    command = ["sh", "-c", wrapper, "sh", mpi.program("restart-churn"), 4]
+    run = saved_run(cluster, mpi, 2, command, ranks=3)
+
+    def clear_meeting():
+        for mark in meeting.iterdir():
+            mark.rmdir()
+
     for snapshot in (1, 2):
         flip_last_ranks_entry(run.file(snapshot))
-    run.assert_refused("no good snapshot", f"{run.file(1)} is damaged")
+    clear_meeting()
+    result = run.launch().wait()
+    assert result.returncode == 1 and "no good snapshot" in result.stderr, repr(result)
+    clear_meeting()
     flip_last_ranks_entry(run.file(1))
     run.resume(1).check()
     assert run.job.stderr.count(f"passing over snapshot 2: {run.file(2)} is damaged") == 1
